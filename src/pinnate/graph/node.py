@@ -1,0 +1,118 @@
+"""Immutable, interned nodes, and the walk over them."""
+
+from __future__ import annotations
+
+import math
+import threading
+import weakref
+import zlib
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+Shape = tuple[int, ...]
+
+
+class Node:
+    """One operation on earlier nodes. Equal nodes are one object, so `is` compares them.
+
+    `digest` summarises the structure, leaving out names and the values of constants. It is the
+    same in every process, which makes it fit to order the operands of a sum or a product.
+    """
+
+    __slots__ = ("op", "args", "attr", "shape", "dtype", "digest", "__weakref__")
+    op: str
+    args: tuple[Node, ...]
+    attr: Any
+    shape: Shape
+    dtype: np.dtype
+    digest: int
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def value(self) -> np.ndarray:
+        """The read-only array of a "const" node."""
+        return np.frombuffer(self.attr, self.dtype).reshape(self.shape)
+
+    def __repr__(self) -> str:
+        return f"<{self.op} {self.dtype}{list(self.shape)}>"
+
+
+_table: weakref.WeakValueDictionary[Hashable, Node] = weakref.WeakValueDictionary()
+_lock = threading.RLock()
+
+
+@cache
+def _op_digest(op: str) -> int:
+    return zlib.crc32(op.encode())
+
+
+def intern(op: str, args: tuple[Node, ...], attr: Hashable, shape: Shape, dtype: np.dtype) -> Node:
+    """The one node with these parts. Nothing is checked or simplified."""
+    key = (op, args, attr, shape, dtype)
+    with _lock:
+        node = _table.get(key)
+        if node is None:
+            node = _table[key] = Node()
+            node.op, node.args, node.attr, node.shape, node.dtype = key
+            node.digest = hash((_op_digest(op), *[a.digest for a in args]))
+    return node
+
+
+def symbol(key: Hashable, shape: Shape = (), dtype: Any = np.float64) -> Node:
+    """An input of a graph. Equal keys give the same input."""
+    return intern("var", (), key, tuple(shape), np.dtype(dtype))
+
+
+def variable(shape: Shape = (), dtype: Any = np.float64) -> Node:
+    """An input that differs from every other."""
+    return symbol(object(), shape, dtype)
+
+
+def constant(value: Any, dtype: Any = None) -> Node:
+    """A copy of `value`. It is keyed on its bytes, so 0.0, -0.0, 0 and False stay distinct."""
+    array = np.asarray(value, dtype)
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"a graph holds real numbers, not values of type {array.dtype}")
+    return intern("const", (), array.tobytes(), array.shape, array.dtype)
+
+
+def walk(
+    outputs: Iterable[Node], children: Callable[[Node], Sequence[Node]] | None = None
+) -> list[Node]:
+    """Every node under `outputs`, operands first, in an order that the structure alone decides.
+
+    `children` chooses the operands to descend into; all of them by default.
+    """
+    order: list[Node] = []
+    seen: set[Node] = set()
+    stack = [(node, False) for node in outputs][::-1]
+    while stack:
+        node, ready = stack.pop()
+        if ready:
+            order.append(node)
+        elif node not in seen:
+            seen.add(node)
+            stack.append((node, True))
+            for arg in reversed(node.args if children is None else children(node)):
+                if arg not in seen:
+                    stack.append((arg, False))
+    return order
+
+
+def dependents(order: Iterable[Node], sources: Iterable[Node]) -> set[Node]:
+    """`sources`, and the nodes of a `walk` that depend on one of them."""
+    found = set(sources)
+    for node in order:
+        if not found.isdisjoint(node.args):
+            found.add(node)
+    return found

@@ -5,6 +5,7 @@ of shape is an op of its own.
 """
 
 from collections.abc import Callable, Iterable, Mapping
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -100,7 +101,7 @@ ARRAY: dict[str, Callable[[Node], Function]] = {
     "broadcast": lambda n: lambda x: np.broadcast_to(x, n.shape),
     "reshape": lambda n: lambda x: x.reshape(n.shape),
     "transpose": lambda n: lambda x: x.transpose(n.attr),
-    "slice": lambda n: lambda x, index=window(n.attr): x[index],
+    "slice": lambda n: itemgetter(window(n.attr)),
     "embed": _embed,
     "concat": lambda n: lambda *xs: np.concatenate(xs, n.attr),
     "gather": lambda n: lambda x, index: np.take(x, index, 0),

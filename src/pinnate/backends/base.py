@@ -43,6 +43,10 @@ class Kernel(Protocol):
     arrays. NaN and inf pass through without a warning.
     """
 
+    @property
+    def backend(self) -> str:
+        """The name of the backend that really runs it, which may be the fallback."""
+
     def values(self, theta: Array, columns: Array) -> Array:
         """The outputs r, of shape (m, n)."""
 

@@ -1,0 +1,140 @@
+"""The NumPy backend: the reference for the others, and what runs where there is no compiler."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+
+from .. import graph as g
+from ..graph import Node
+from .base import Array, Gradient, Kernel, PointProgram
+from .replay import Replay, computed_nodes, numpy_function
+
+#: Points go in chunks whose widest activations hold about this many numbers, and so stay in cache.
+_CHUNK_ENTRIES = 1 << 15
+#: The most numbers that all the nodes of one chunk may hold between them.
+_BUDGET_ENTRIES = 1 << 25
+
+
+def _join_products(node: Node) -> Node:
+    """a @ b + c @ d as [a c] @ [b; d], where that spares a pass over the larger result."""
+    if node.op == "add" and all(x.op == "matmul" and x.ndim == 2 for x in node.args):
+        (a, b), (c, d) = (x.args for x in node.args)
+        if a.size + b.size + c.size + d.size < 2 * node.size:
+            return g.matmul(g.concat([a, c], 1), g.concat([b, d], 0))
+    return node
+
+
+def _sum_over_points(node: Node) -> Node:
+    """The sum over the first axis, which stays. Stacked products become one product."""
+    x = node.args[0] if node.args else node
+    if node.op == "matmul" and node.ndim == 3:
+        a, b = node.args
+        b = g.reshape(b, (b.shape[0] * b.shape[1], b.shape[2]))
+        a = g.reshape(g.matrix_transpose(a), (b.shape[0], a.shape[1]))
+        return g.reshape(g.matmul(g.matrix_transpose(a), b), (1, *node.shape[1:]))
+    if node.op == "reshape" and x.shape[:1] == node.shape[:1]:
+        return g.reshape(_sum_over_points(x), (1, *node.shape[1:]))
+    if node.op == "transpose" and node.attr[0] == 0:
+        return g.transpose(_sum_over_points(x), node.attr)
+    if node.op == "add" and any(a.op in ("matmul", "transpose") for a in node.args):
+        return g.add(*[_sum_over_points(g.broadcast(a, node.shape)) for a in node.args])
+    return g.reduce("sum", node, [0])
+
+
+class NumpyKernel:
+    """A `PointProgram`, batched over chunks of points."""
+
+    backend = "numpy"
+
+    def __init__(self, program: PointProgram) -> None:
+        self._program = program
+        self._dtype = program.parameters.dtype
+        self._replay = lru_cache(maxsize=32)(self._batched)
+        self._chunk_size = lru_cache(self._fitting_size)
+
+    @cached_property
+    def _gradient(self) -> Gradient:
+        gradient = self._program.gradient()
+        nodes = g.rewrite([node for _, node in gradient.pieces], _join_products)
+        offsets = [offset for offset, _ in gradient.pieces]
+        return Gradient(gradient.seeds, tuple(zip(offsets, nodes, strict=True)))
+
+    def _graph(self, mode: str) -> tuple[list[Node], list[Node]]:
+        """The inputs that vary with the point, and the results, at one point."""
+        columns, outputs = list(self._program.columns), list(self._program.outputs)
+        if mode == "values":
+            return columns, outputs
+        seeds, pieces = self._gradient.seeds, [node for _, node in self._gradient.pieces]
+        if mode == "squares":
+            return columns, outputs + g.substitute(pieces, dict(zip(seeds, outputs, strict=True)))
+        return [*columns, *seeds], pieces if mode == "rows" else outputs + pieces
+
+    def _fitting_size(self, mode: str) -> int:
+        inputs, results = self._graph(mode)
+        varying = g.dependents(computed_nodes(inputs, results), inputs)
+        widest = max((max(node.shape, default=1) for node in varying), default=1)
+        held = sum(n.size if mode == "rows" else max(n.shape, default=1) for n in varying)
+        return max(
+            1, min(max(_CHUNK_ENTRIES // max(widest, 1), 256), _BUDGET_ENTRIES // (held + 1))
+        )
+
+    def _batched(self, mode: str, size: int) -> Replay:
+        inputs, results = self._graph(mode)
+        arrays = [g.variable((size,), x.dtype) for x in inputs]
+        results = g.batch(results, dict(zip(inputs, arrays, strict=True)), size)
+        if mode != "rows":
+            m = len(self._program.outputs)
+            results[m:] = map(_sum_over_points, results[m:])
+        return numpy_function([self._program.parameters, *arrays], results)
+
+    def _chunks(self, mode: str, theta: Array, *tables: Array) -> Iterator[tuple[slice, list[Any]]]:
+        n, size = tables[0].shape[1], self._chunk_size(mode)
+        for start in range(0, n, size):
+            part = slice(start, min(start + size, n))
+            replay = self._replay(mode, part.stop - start)
+            with np.errstate(all="ignore"):
+                yield part, replay(theta, *[row for table in tables for row in table[:, part]])
+
+    def values(self, theta: Array, columns: Array) -> Array:
+        r = np.empty((len(self._program.outputs), columns.shape[1]), self._dtype)
+        for part, results in self._chunks("values", theta, columns):
+            r[:, part] = results
+        return r
+
+    def pullback(self, theta: Array, columns: Array, seeds: Array | None) -> tuple[Array, Array]:
+        m = len(self._program.outputs)
+        r = np.empty((m, columns.shape[1]), self._dtype)
+        total = np.zeros(self._program.parameters.size, self._dtype)
+        mode, tables = ("squares", [columns]) if seeds is None else ("pullback", [columns, seeds])
+        for part, results in self._chunks(mode, theta, *tables):
+            r[:, part] = results[:m]
+            for (offset, node), value in zip(self._gradient.pieces, results[m:], strict=True):
+                total[offset : offset + node.size] += value.ravel()
+        return r, total
+
+    def rows(self, theta: Array, columns: Array, seeds: Array, out: Array) -> None:
+        out[...] = 0
+        for part, results in self._chunks("rows", theta, columns, seeds):
+            for (offset, node), value in zip(self._gradient.pieces, results, strict=True):
+                out[offset : offset + node.size, part] += value.reshape(len(value), node.size).T
+
+
+class NumpyBackend:
+    """Runs every op as one NumPy call."""
+
+    name = "numpy"
+    xp: Any = np
+
+    def to_device(self, array: Any, dtype: Any = None) -> Array:
+        return np.asarray(array, dtype)
+
+    def to_host(self, array: Array) -> Any:
+        return np.asarray(array)
+
+    def kernel(self, program: PointProgram) -> Kernel:
+        return NumpyKernel(program)
+
+    def function(self, inputs: Sequence[Node], outputs: Sequence[Node]) -> Callable[..., list[Any]]:
+        return numpy_function(inputs, outputs)

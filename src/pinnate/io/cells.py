@@ -1,0 +1,89 @@
+"""What the cells of a table mean: numbers in either decimal convention, gaps, or text."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..errors import FormatError
+
+_MINUS = "\u2212\u2013"  # the typographic minus, and the en dash that word processors put for it
+_GROUPING = " '\u2019\u00a0\u2009\u202f"
+_OTHER = {".": ",", ",": "."}
+
+
+def _number(mark: str) -> str:
+    """The pattern of a number with this decimal mark. The other mark may group its thousands."""
+    sign = f"[-+{_MINUS}]?"
+    whole = rf"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{_OTHER[mark]}{_GROUPING}][0-9]{{3}})+)"
+    return rf"{sign}(?:{whole}(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eEdD]{sign}[0-9]+)?"
+
+
+_NUMBER = re.compile(f"{_number('.')}|{_number(',')}")
+_GAP = re.compile(
+    rf"|[-?.*{_MINUS}\u2014]+|[-+{_MINUS}]?(?:nan|inf|infinity|∞)|n/?a|null|none|missing"
+    r"|#(?:n/a|[a-z/0]+[!?])|###+",
+    re.IGNORECASE,
+)
+_PLAIN = {
+    mark: str.maketrans(f"{mark}dD{_MINUS}", ".ee--", other + _GROUPING)
+    for mark, other in _OTHER.items()
+}
+# These search a column, one cell a line. 0,5 proves a decimal comma, but 1,234 may be thousands.
+_PROOF = {
+    mark: re.compile(f"^(?!{_number(other)}$){_number(mark)}$", re.MULTILINE)
+    for mark, other in _OTHER.items()
+}
+_DOUBT = {
+    mark: re.compile(rf"^[-+{_MINUS}]?[1-9][0-9]{{0,2}}[{mark}][0-9]{{3}}$", re.MULTILINE)
+    for mark in _OTHER
+}
+
+
+def is_number(cell: str) -> bool:
+    """Whether a cell is a finite number under either decimal mark."""
+    return _NUMBER.fullmatch(cell) is not None
+
+
+def is_gap(cell: str) -> bool:
+    """Whether a cell stands for a missing value: empty, NA, NaN, a spreadsheet's error..."""
+    return _GAP.fullmatch(cell) is not None
+
+
+def decimal_mark(columns: Sequence[Sequence[str]], lines: Sequence[int], usual: str | None) -> str:
+    """The decimal mark that numeric columns prove, or else the `usual` one if there is one."""
+    text = "\n".join("\n".join(column) for column in columns)
+
+    def place(match: re.Match[str]) -> str:
+        return f"line {lines[text.count(chr(10), 0, match.start()) % len(lines)]} has {match[0]!r}"
+
+    proofs = {mark: match for mark, pattern in _PROOF.items() if (match := pattern.search(text))}
+    if len(proofs) == 2:
+        raise FormatError(
+            f"{place(proofs['.'])} but {place(proofs[','])}. Use one decimal mark throughout."
+        )
+    mark = next(iter(proofs), usual)
+    for doubtful, pattern in _DOUBT.items():
+        if doubtful != mark and (match := pattern.search(text)):
+            raise FormatError(
+                f"{place(match)}, where {doubtful!r} may mark decimals or thousands. Pass "
+                f"decimal={doubtful!r} for decimals, or decimal={_OTHER[doubtful]!r} for thousands."
+            )
+    return mark or "."
+
+
+def to_numbers(name: str, column: Sequence[str], lines: Sequence[int], mark: str) -> np.ndarray:
+    """The values of a numeric column, with NaN for each gap."""
+    pattern, plain = re.compile(_number(mark)), _PLAIN[mark]
+    values = np.full(len(column), np.nan)
+    for row, cell in enumerate(column):
+        if pattern.fullmatch(cell):
+            values[row] = float(cell.translate(plain))
+        elif not is_gap(cell):
+            kind = f"a number with decimal={mark!r}" if is_number(cell) else "a number"
+            raise FormatError(
+                f"line {lines[row]} has {cell[:40]!r} in column {name!r}, which is not {kind}. "
+                "Correct it, start the line with #, or choose other columns with columns=[...]. "
+                f"If the line holds the names, pass header={lines[row]}."
+            )
+    return values

@@ -1,0 +1,94 @@
+"""From a file to its lines of text, whatever its encoding."""
+
+import codecs
+import os
+import re
+
+from ..errors import FormatError, warn
+
+MAX_BYTES = 128 * 2**20
+MAX_LINES = 2_000_000
+MAX_LINE_LENGTH = 100_000
+
+# UTF-32 comes first, since its little-endian mark starts with that of UTF-16.
+_MARKS = {
+    "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
+    "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
+    "utf-8": (codecs.BOM_UTF8,),
+}
+_SIGNATURES = {
+    "a spreadsheet or a zip archive": (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"),
+    "compressed": (b"\x1f\x8b", b"BZh91AY", b"\xfd7zXZ"),
+    "an array file": (b"\x93NUMPY", b"MATLAB 5", b"MATLAB 7", b"\x89HDF", b"PAR1"),
+}
+_CONTROL = re.compile("[\x00-\x08\x0e-\x1f]")
+_INVISIBLE = re.compile("[\ufeff\u200b\u200e\u200f\u2060]")
+
+
+def read_lines(path: str | os.PathLike[str], encoding: str | None) -> list[str]:
+    """The lines of a text file, without their endings."""
+    try:
+        with open(os.fspath(path), "rb") as file:
+            # A pipe has no size to ask for, so the read is bounded as well.
+            too_large = os.fstat(file.fileno()).st_size > MAX_BYTES
+            data = b"" if too_large else file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise FormatError(f"cannot be read ({error.strerror}). Check the path.") from error
+    if too_large or len(data) > MAX_BYTES:
+        raise over_limit(f"{MAX_BYTES // 2**20} MiB")
+    for kind, signatures in _SIGNATURES.items():
+        if data.startswith(signatures):
+            raise FormatError(f"is {kind}, not a text table. Save it as plain CSV.")
+
+    text = _decode(data, encoding).replace("\r\n", "\n").replace("\r", "\n")
+    text = _INVISIBLE.sub("", text).rstrip("\x1a\n")  # DOS ended a file with Ctrl-Z
+    if control := _CONTROL.search(text):
+        number = text.count("\n", 0, control.start()) + 1
+        raise FormatError(
+            f"line {number} holds the control character {control[0]!r}, so this is not plain text. "
+            "Save it as CSV, or name its encoding with encoding=."
+        )
+    if text.count("\n") >= MAX_LINES:
+        raise over_limit(f"{MAX_LINES:,} lines")
+    lines = text.split("\n")
+    if max(map(len, lines)) > MAX_LINE_LENGTH:
+        raise over_limit(f"{MAX_LINE_LENGTH:,} characters a line")
+    return lines
+
+
+def over_limit(limit: str) -> FormatError:
+    """The refusal of a file that is too large."""
+    return FormatError(f"is over the limit of {limit}. Thin it out, or read it with numpy.loadtxt.")
+
+
+def _decode(data: bytes, encoding: str | None) -> str:
+    encoding = encoding or _evident_encoding(data)
+    try:
+        return data.decode(encoding or "utf-8")
+    except LookupError:
+        raise FormatError(f"cannot be read with encoding={encoding!r}: no such encoding.") from None
+    except UnicodeDecodeError as error:
+        if encoding:
+            number = data[: error.start].decode(encoding, "replace").count("\n") + 1
+            raise FormatError(
+                f"line {number} is not valid {encoding}. Pass the right encoding=."
+            ) from None
+    text = data.decode("cp1252", "replace")
+    if not _CONTROL.search(text):
+        warn(
+            "A table is not in UTF-8, and was read as Windows-1252. If its names look wrong, pass "
+            "its encoding, such as encoding='cp1251' or 'shift_jis'."
+        )
+    return text
+
+
+def _evident_encoding(data: bytes) -> str | None:
+    for encoding, marks in _MARKS.items():
+        if data.startswith(marks):
+            return encoding
+    # Without a mark, UTF-16 shows in the zero byte beside each digit.
+    even, odd = data[0:4096:2], data[1:4096:2]
+    for encoding, high, low in [("utf-16-le", odd, even), ("utf-16-be", even, odd)]:
+        if high.count(0) > len(high) / 2 > low.count(0):
+            return encoding
+    return None

@@ -4,6 +4,24 @@ Each module has one function a field. It takes the coordinates as keyword arrays
 gives NaN outside the domain. Whatever must be solved first is solved at the first call, and kept.
 """
 
-from . import burgers
+from . import (
+    allen_cahn,
+    burgers,
+    cavity,
+    cavity1000,
+    kdv,
+    kuramoto_sivashinsky,
+    poisson_holes,
+    schrodinger,
+)
 
-__all__ = ["burgers"]
+__all__ = [
+    "allen_cahn",
+    "burgers",
+    "cavity",
+    "cavity1000",
+    "kdv",
+    "kuramoto_sivashinsky",
+    "poisson_holes",
+    "schrodinger",
+]

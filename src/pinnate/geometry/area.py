@@ -1,0 +1,219 @@
+"""The plane figure that segments and arcs enclose, cut into strips between two graphs y(x).
+
+Strips make sampling exact, and quadrature of high order, however thin or ragged the figure is.
+"""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from .charts import SLIVER, Bounds, Chart, Interval, Tolerance, hull, pin
+from .curves import Arc, PlaneCurve, Segment
+from .rules import Array, Mask, Points, Rule, gauss
+
+_CELLS_IN_CURVED_STRIP = 64
+_FAR = 1e30
+
+
+class _Graph(NamedTuple):
+    """y = y0 + slope (x - x0) + side sqrt(radius^2 - (x - x0)^2), for x from left to right."""
+
+    left: float
+    right: float
+    x0: float
+    y0: float
+    slope: float = 0.0
+    side: float = 0.0
+    radius: float = 0.0
+
+
+def _graphs(curve: PlaneCurve) -> list[_Graph]:
+    if isinstance(curve, Segment):
+        dx, dy = curve.step
+        return [_Graph(*curve.bounds[curve.names[0]], *curve.start, dy / dx)] if dx else []
+    assert isinstance(curve, Arc)
+    halves = {
+        1: (curve.start, min(curve.stop, math.pi)),
+        -1: (max(curve.start, math.pi), curve.stop),
+    }
+    return [
+        _Graph(*curve.piece(a, b).bounds[curve.names[0]], *curve.center, 0, side, curve.radius)
+        for side, (a, b) in halves.items()
+        if a < b
+    ]
+
+
+def _height(graph: Array, x: Array) -> Array:
+    """y on a `_Graph`, whose fields are the first axis of `graph`."""
+    x0, y0, slope, side, radius = graph[2:]
+    dx = x - x0
+    y = y0 + slope * dx
+    return y + side * np.sqrt(np.maximum((radius - dx) * (radius + dx), 0)) if side.any() else y
+
+
+class _Strip(NamedTuple):
+    left: float
+    right: float
+    floor: Array
+    ceiling: Array
+
+    @property
+    def curved(self) -> bool:
+        return bool(self.floor[-1] or self.ceiling[-1])
+
+    def spread(self, u: Array) -> tuple[Array, Array]:
+        """x and dx/du. A cosine smooths the square root with which a circle turns vertical."""
+        width = self.right - self.left
+        if not self.curved:
+            return self.left + width * u, np.full_like(u, width)
+        angle = math.pi * u
+        return self.left + width * (1 - np.cos(angle)) / 2, width * math.pi / 2 * np.sin(angle)
+
+    def thickness(self, x: Array) -> Array:
+        return np.maximum(_height(self.ceiling, x) - _height(self.floor, x), 0)
+
+    def rule(self, along: int, across: int) -> tuple[Array, Array, Array]:
+        (u, du), (v, dv) = gauss(along), gauss(across)
+        x, dx = self.spread(u)
+        thickness = self.thickness(x)
+        y = _height(self.floor, x)[:, None] + np.outer(thickness, v)
+        return np.repeat(x, len(v)), y.ravel(), np.outer(du * dx * thickness, dv).ravel()
+
+
+@dataclass(frozen=True)
+class Area(Chart):
+    """What lies inside `curves`, which form closed loops that do not cross."""
+
+    names: tuple[str, str]
+    curves: tuple[PlaneCurve, ...]
+    tolerance: Tolerance = field(compare=False)
+
+    def __hash__(self) -> int:
+        return hash((self.names, len(self.curves), self.curves[:1]))
+
+    @property
+    def dimension(self) -> int:
+        return 2
+
+    @cached_property
+    def bounds(self) -> Bounds:
+        return hull(curve.bounds for curve in self.curves)
+
+    @property
+    def measure(self) -> float:
+        return float(self._areas.sum())
+
+    @property
+    def outline(self) -> tuple[PlaneCurve, ...]:
+        return self.curves
+
+    def place(self, u: Array) -> Points:
+        marks, cells, floors, ceilings = self._cells
+        k = np.searchsorted(marks[1:-1], u[0], side="right")
+        start, mass, left, width, a, b = cells.take(k, axis=1)
+        v = np.clip((u[0] - start) / mass, 1e-30, 1)
+        # The fraction v of a trapezoid with sides a and b lies this far along it.
+        x = left + width * v * (a + b) / (a + np.sqrt(a * a + v * (b * b - a * a)))
+        low, high = _height(floors.take(k, axis=1), x), _height(ceilings.take(k, axis=1), x)
+        return dict(zip(self.names, (x, low + u[1] * (high - low)), strict=True))
+
+    def rule(self, order: int) -> Rule:
+        shares = (self._areas / self.measure + 1 / len(self._strips)) / 2
+        rules = []
+        for strip, nodes in zip(self._strips, order * np.sqrt(shares), strict=True):
+            stretch = 1.3 if strip.curved else 1.0
+            rules.append(strip.rule(max(round(nodes * stretch), 3), max(round(nodes / stretch), 2)))
+        x, y, weights = map(np.concatenate, zip(*rules, strict=True))
+        return dict(zip(self.names, (x, y), strict=True)), weights
+
+    def depth(self, points: Points, tolerance: Tolerance) -> Array:
+        x, y = (points[name] for name in self.names)
+        around = {
+            n: (points[n].min(initial=_FAR), points[n].max(initial=-_FAR)) for n in self.names
+        }
+        distance = np.full(len(x), _FAR)
+        for curve in self.curves_near(around, tolerance):
+            distance = np.minimum(distance, -curve.depth(points, tolerance))
+        return np.where(self._holds(x, y), distance, -distance)
+
+    def curves_near(self, box: Bounds, tolerance: Tolerance) -> list[PlaneCurve]:
+        low, high = np.array([box[name] for name in self.names]).T
+        reach = SLIVER * np.array([tolerance[name] for name in self.names])
+        near = (self._boxes[..., 0] <= high + reach) & (self._boxes[..., 1] >= low - reach)
+        return [self.curves[i] for i in np.flatnonzero(near.all(axis=1))]
+
+    def section(self, name: str, value: float, tolerance: Tolerance) -> list[tuple[Chart, ...]]:
+        (other,) = set(self.names) - {name}
+        line = Interval((other,), *self.bounds[other])
+        breaks = [
+            end
+            for curve in self.curves_near(self.bounds | {name: (value, value)}, tolerance)
+            for charts in curve.section(name, value, tolerance)
+            for end in hull(chart.bounds for chart in charts)[other]
+        ]
+        cuts = line.cuts(breaks, tolerance)
+        middles = {other: (cuts[1:] + cuts[:-1]) / 2, name: np.full(len(cuts) - 1, value)}
+        runs = line.runs(cuts, self.depth(middles, tolerance) > -1)
+        return [(piece, *pin({name: value})) for piece, inside in runs if inside]
+
+    def _holds(self, x: Array, y: Array) -> Mask:
+        inside = np.zeros(len(x), dtype=bool)
+        least, most = x.min(initial=_FAR), x.max(initial=-_FAR)
+        for left, right, floor, ceiling in self._strips:
+            if left <= most and right >= least:
+                i = np.flatnonzero((left <= x) & (x <= right))
+                inside[i] |= (_height(floor, x[i]) <= y[i]) & (y[i] <= _height(ceiling, x[i]))
+        return inside
+
+    @cached_property
+    def _boxes(self) -> Array:
+        return np.array([[curve.bounds[name] for name in self.names] for curve in self.curves])
+
+    @cached_property
+    def _strips(self) -> list[_Strip]:
+        """Between two corners the graphs keep their order, and bound the figure in pairs."""
+        graphs = np.array([graph for curve in self.curves for graph in _graphs(curve)]).T
+        x = self.names[0]
+        cuts = Interval((x,), *self.bounds[x]).cuts(graphs[:2].ravel().tolist(), self.tolerance)
+        strips: list[_Strip] = []
+        unfinished: dict[tuple[int, int], int] = {}
+        for left, right in pairwise(cuts.tolist()):
+            middle = (left + right) / 2
+            active = np.flatnonzero((graphs[0] < middle) & (middle < graphs[1]))
+            # Two graphs may touch at one place, so compare them at two.
+            places = left + (right - left) * np.array([[0.3], [0.7]])
+            order = active[np.argsort(_height(graphs[:, active], places).sum(axis=0))].tolist()
+            before, unfinished = unfinished, {}
+            for pair in zip(order[::2], order[1::2], strict=False):
+                k = unfinished[pair] = before.get(pair, len(strips))
+                if k == len(strips):
+                    strips.append(_Strip(left, right, graphs[:, pair[0]], graphs[:, pair[1]]))
+                else:
+                    strips[k] = strips[k]._replace(right=right)
+        return strips
+
+    @cached_property
+    def _areas(self) -> Array:
+        return np.array([strip.rule(64, 1)[2].sum() for strip in self._strips])
+
+    @cached_property
+    def _cells(self) -> tuple[Array, Array, Array, Array]:
+        """The strips cut into near-trapezoids: running area, sizes, floors and ceilings."""
+        columns = []
+        for strip in self._strips:
+            count = _CELLS_IN_CURVED_STRIP if strip.curved else 1
+            x, _ = strip.spread(np.linspace(0, 1, count + 1))
+            sides, width = strip.thickness(x), np.diff(x)
+            a, b = sides[:-1], sides[1:]
+            mass = width * (a + 4 * strip.thickness(x[:-1] + width / 2) + b)  # Simpson's rule
+            graphs = np.outer([strip.floor, strip.ceiling], np.ones(count))
+            columns.append(np.vstack([mass, x[:-1], width, a, b, graphs])[:, width * (a + b) > 0])
+        table = np.hstack(columns)
+        table[0] /= table[0].sum()
+        marks = np.concatenate([[0], np.cumsum(table[0])])
+        floors, ceilings = np.split(table[5:], 2)
+        return marks, np.vstack([marks[:-1], table[:5]]), floors, ceilings

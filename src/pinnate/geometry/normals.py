@@ -1,0 +1,51 @@
+"""Exact unit normals, as functions of position. Components that are left out are zero."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .rules import Points
+
+
+@dataclass(frozen=True)
+class Flat:
+    """The normal of a plane."""
+
+    names: tuple[str, ...]
+    vector: tuple[float, ...]
+
+    def __call__(self, points: Points) -> Points:
+        return {
+            name: np.full(len(points[name]), component)
+            for name, component in zip(self.names, self.vector, strict=True)
+        }
+
+    def __neg__(self) -> "Flat":
+        return replace(self, vector=tuple(0.0 - component for component in self.vector))
+
+
+@dataclass(frozen=True)
+class Radial:
+    """The normal of a sphere: away from its centre if `sign` is 1, towards it if -1."""
+
+    names: tuple[str, ...]
+    center: tuple[float, ...]
+    sign: float = 1.0
+
+    def __call__(self, points: Points) -> Points:
+        offset = np.array([points[n] - c for n, c in zip(self.names, self.center, strict=True)])
+        length = np.maximum(np.sqrt((offset * offset).sum(axis=0)), 1e-300)
+        return dict(zip(self.names, offset * (self.sign / length), strict=True))
+
+    def __neg__(self) -> "Radial":
+        return replace(self, sign=-self.sign)
+
+
+Normal = Flat | Radial
+
+
+def components(normal: Normal, points: Points, names: tuple[str, ...]) -> Points:
+    """The normal along each of `names`, zeros included."""
+    nonzero = normal(points)
+    zero = np.zeros(len(points[names[0]]))
+    return {name: nonzero.get(name, zero) for name in names}

@@ -1,0 +1,324 @@
+"""Regions: the sets on which equations hold."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..errors import ProblemError
+from ..expr import Axis, Expr, coordinates, evaluate, keyword_points
+from . import arguments
+from .charts import Bounds, Interval, Tolerance, hull
+from .conditions import parse, satisfying, without_stubs
+from .cutting import divide, merge, occupied, section, split
+from .patch import Patch, Within
+from .rules import Array, Mask, Points, select
+from .sampling import Sampler, Samples
+
+
+class Region:
+    """A set of points: a domain, its boundary, a face, a slice, or a part or union of these.
+
+    Regions come from shapes and are never changed. `a | b` is both, `a - b` the first without
+    the second, `a & b` what they share, and `a * b` their product.
+
+    >>> import pinnate as pn
+    >>> square = pn.Box(x=(0, 1), y=(0, 1))
+    >>> walls = square.boundary - square.boundary.at(y=1)
+    >>> bool((walls.sample(100)["y"] < 1).all())
+    True
+    """
+
+    def __init__(
+        self,
+        axes: Iterable[Axis],
+        tolerance: Tolerance,
+        patches: Iterable[Patch],
+        label: str,
+        rim: Iterable[Patch] = (),
+    ) -> None:
+        """The patches do not overlap. `rim` holds the faces that a slice might turn out to be."""
+        self.axes = tuple(axes)
+        self._tolerance = tolerance
+        self._patches = tuple(patches)
+        self._label = label
+        self._rim = tuple(rim)
+
+    @property
+    def coords(self) -> tuple[Expr, ...]:
+        """Its coordinates, in order, for use in expressions."""
+        return coordinates(self.axes)
+
+    def at(self, values: Mapping[str, float] | None = None, /, **keywords: float) -> "Region":
+        """The face, slice or point on which the named coordinates have the given values.
+
+        A face keeps its outward normal. An interior slice has none, nor has a corner.
+
+        >>> import pinnate as pn
+        >>> square = pn.Box(x=(0, 1), y=(0, 1))
+        >>> square.at(x=0).evaluate(pn.normal, 1).tolist()
+        [[-1.0, 0.0]]
+        """
+        given = keyword_points(values, keywords)
+        if not given or not given.keys() <= self._tolerance.keys():
+            raise ProblemError(
+                f"at() takes values for some of the coordinates {self._listing}, as in "
+                f"at({self.axes[0].name}=0), but got {', '.join(given) or 'none'}."
+            )
+        fixed = {name: arguments.number(x, f"In at(), {name}") for name, x in given.items()}
+        patches, rim = self._sections(self._patches, fixed), self._sections(self._rim, fixed)
+        # A plane that holds a whole face also grazes its neighbours, whose edges are not wanted.
+        least = min((lost for lost, _ in patches), default=0)
+        kept = merge((piece for lost, piece in patches if lost == least), self._tolerance)
+        dimension = max((piece.dimension for piece in kept or [p for _, p in rim]), default=0)
+        faces = merge((p for _, p in rim if p.dimension == dimension), self._tolerance)
+        return self._derive(
+            faces + occupied(split(kept, faces, self._tolerance)[1]),
+            ", ".join(f"{name} = {x:.12g}" for name, x in fixed.items()),
+            [piece for _, piece in rim if piece.dimension < dimension],
+        )
+
+    def where(self, condition: Expr) -> "Region":
+        """The part on which `condition` holds: comparisons, joined by `&`, `|` and `~`.
+
+        >>> import pinnate as pn
+        >>> square = pn.Box(x=(0, 1), y=(0, 1))
+        >>> x, y = square.coords
+        >>> inlet = square.at(x=0).where((y > 0.4) & (y < 0.6))
+        >>> inlet.sample(2)["y"].round(2).tolist()
+        [0.46, 0.56]
+        """
+        node = parse(condition, self.axes, self.has_normal or self.is_empty)
+        patches, rim = (satisfying(g, node, self._tolerance) for g in (self._patches, self._rim))
+        patches = without_stubs(occupied(patches), self._patches, self.axes, self._tolerance)
+        return self._derive(patches, str(condition), rim)
+
+    def sample(self, n: int, seed: int = 0) -> dict[str, Array]:
+        """`n` evenly spread points, as a dict from coordinate name to values.
+
+        Every piece of a boundary gets some, however small it is. A finite set repeats its points.
+
+        >>> import pinnate as pn
+        >>> pn.Box(x=(2, 5)).boundary.sample(4)["x"].tolist()
+        [2.0, 5.0, 2.0, 5.0]
+        """
+        return self._seeded(n, seed)[0]
+
+    def evaluate(self, e: Any, n: int, seed: int = 0) -> np.ndarray:
+        """The values of `e`, an expression without fields, at the points `sample(n, seed)`.
+
+        >>> import pinnate as pn
+        >>> disc = pn.Ball(x=0, y=0, radius=2)
+        >>> x, y = disc.coords
+        >>> disc.boundary.evaluate(pn.normal @ pn.vector(x, y), 3).round(12).tolist()
+        [2.0, 2.0, 2.0]
+        """
+        return evaluate(e, *self._seeded(n, seed), self.axes)
+
+    def __or__(self, other: "Region") -> "Region":
+        return self._combine("|", other) if isinstance(other, Region) else NotImplemented
+
+    def __sub__(self, other: "Region") -> "Region":
+        return self._combine("-", other) if isinstance(other, Region) else NotImplemented
+
+    def __and__(self, other: "Region") -> "Region":
+        return self._combine("&", other) if isinstance(other, Region) else NotImplemented
+
+    def __mul__(self, other: "Region") -> "Region":
+        return self._multiply(other) if isinstance(other, Region) else NotImplemented
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (isinstance(other, Region) and self._key == other._key)
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __repr__(self) -> str:
+        return self._label
+
+    # The rest serves the other packages of pinnate, and is not promised to users.
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._patches
+
+    @property
+    def dimension(self) -> int:
+        return max((patch.dimension for patch in self._patches), default=0)
+
+    @property
+    def has_normal(self) -> bool:
+        return not self.is_empty and all(patch.normal for patch in self._patches)
+
+    @property
+    def measure(self) -> float:
+        """Length, area or volume; for a finite set, the number of points."""
+        dimension = self.dimension
+        return math.fsum(p.measure for p in self._patches if p.dimension == dimension)
+
+    @property
+    def bounds(self) -> Bounds:
+        """A box around it, which may be loose where a curved cut narrows it."""
+        box = hull(patch.bounds for patch in self._patches)
+        return {
+            axis.name: (min(max(low, axis.low), axis.high), max(min(high, axis.high), axis.low))
+            for axis in self.axes
+            if box
+            for low, high in [box[axis.name]]
+        }
+
+    @property
+    def fixed(self) -> dict[str, float]:
+        """The coordinates that are constant on it."""
+        bounds = self.bounds.items()
+        return {name: low for name, (low, high) in bounds if high - low <= self._tolerance[name]}
+
+    @property
+    def parts(self) -> tuple["Region", ...]:
+        """Its smooth pieces."""
+        return tuple(
+            self._derive([patch], f"part {k + 1}") for k, patch in enumerate(self._patches)
+        )
+
+    def draw(self, n: int, rng: np.random.Generator) -> Samples:
+        """Exactly `n` fresh low-discrepancy points; for a finite set, each point once."""
+        return self._sampler.draw(arguments.count(n), rng)
+
+    def quadrature(self, n: int) -> Samples:
+        """A fixed rule with about `n` points, of high order wherever the shape allows."""
+        return self._sampler.quadrature(arguments.count(n))
+
+    def contains(self, points: Mapping[str, Any]) -> Mask:
+        """Which points belong to its closure, up to rounding. The coordinates broadcast."""
+        if missing := [axis.name for axis in self.axes if axis.name not in points]:
+            raise ProblemError(f"The points give no value for {', '.join(missing)}.")
+        arrays = np.broadcast_arrays(*(np.asarray(points[a.name], dtype=float) for a in self.axes))
+        flat = {axis.name: x.ravel() for axis, x in zip(self.axes, arrays, strict=True)}
+        inside = np.zeros(arrays[0].size, dtype=bool)
+        undecided = np.flatnonzero(np.all([np.isfinite(x) for x in flat.values()], axis=0))
+        for patch in self._patches + self._rim:
+            if len(undecided):
+                inside[undecided] = patch.contains(select(flat, undecided), self._tolerance)
+                undecided = undecided[~inside[undecided]]
+        return inside.reshape(arrays[0].shape)
+
+    def between(self, name: str, low: float, high: float) -> "Region":
+        """The part on which the coordinate `name` is from `low` to `high`."""
+        test = Within(Interval((name,), low, high), self._tolerance)
+        patches, rim = (divide(g, test, self._tolerance)[0] for g in (self._patches, self._rim))
+        return self._derive(occupied(patches), f"{low:.12g} <= {name} <= {high:.12g}", rim)
+
+    @cached_property
+    def _key(self) -> tuple[tuple[Axis, ...], frozenset[Patch]]:
+        return self.axes, frozenset(self._patches)
+
+    @cached_property
+    def _sampler(self) -> Sampler:
+        if self.is_empty:
+            raise ProblemError(f"The region '{self}' is empty: it has no points to sample.")
+        return Sampler(self.axes, self._patches)
+
+    @property
+    def _listing(self) -> str:
+        return ", ".join(axis.name for axis in self.axes)
+
+    def _qualified(self, qualifier: str) -> str:
+        """The label of a part of this region."""
+        return f"{self._operand}, {qualifier}"
+
+    @property
+    def _operand(self) -> str:
+        """The label, in brackets if an operator beside it would bind more tightly."""
+        return f"({self})" if any(f" {op} " in self._label for op in "|-&") else self._label
+
+    def _derive(
+        self, patches: Iterable[Patch], qualifier: str, rim: Iterable[Patch] = ()
+    ) -> "Region":
+        return Region(self.axes, self._tolerance, patches, self._qualified(qualifier), rim)
+
+    def _seeded(self, n: int, seed: int) -> tuple[Points, Points | None]:
+        samples = self.draw(n, np.random.default_rng(seed))
+        cycle = np.arange(n) % len(samples.weights)
+        return select(samples.points, cycle), samples.normals and select(samples.normals, cycle)
+
+    def _sections(self, patches: Sequence[Patch], at: dict[str, float]) -> list[tuple[int, Patch]]:
+        """The slices of the patches, each with the number of dimensions that it lost."""
+        return [
+            (patch.dimension - piece.dimension, piece)
+            for patch in patches
+            for piece in section(patch, at, self._tolerance)
+        ]
+
+    def _multiply(self, other: "Region") -> "Region":
+        axes = self.axes + other.axes
+        if twice := [axis.name for axis in other.axes if axis.name in self._tolerance]:
+            raise ProblemError(
+                f"Both sides of {self._operand} * {other._operand} have the coordinate {twice[0]}. "
+                "A product needs different names; for the overlap of two shapes, use &."
+            )
+        if sum(axis.kind == "time" for axis in axes) > 1:
+            raise ProblemError("A domain has one Time. Make the other axis a Box or a Sweep.")
+        return Region(
+            axes,
+            {**self._tolerance, **other._tolerance},
+            product(self._patches, other._patches),
+            f"{self._operand} * {other._operand}",
+            product(self._rim, other._patches) + product(self._patches, other._rim),
+        )
+
+    def _combine(self, op: str, other: "Region") -> "Region":
+        label = f"{self._operand} {op} {other._operand}"
+        axes, tolerance = self._shared_frame(other, label)
+        a, b = self._extended(axes, other), other._extended(axes, self)
+        if op == "|":
+            patches = merge(a._patches + b._patches, tolerance)
+            return Region(axes, tolerance, patches, label, a._rim + b._rim)
+        patches, rim = (split(g, b._patches, tolerance)[op == "-"] for g in (a._patches, a._rim))
+        if op == "&" and b.dimension < a.dimension:
+            patches, rim = (split(g, a._patches, tolerance)[0] for g in (b._patches, b._rim))
+        return Region(axes, tolerance, occupied(patches), label, rim)
+
+    def _shared_frame(self, other: "Region", label: str) -> tuple[list[Axis], dict[str, float]]:
+        """The axes and tolerances of a space that holds both regions."""
+        wide, narrow = (other, self) if len(other.axes) > len(self.axes) else (self, other)
+        axes = {axis.name: axis for axis in wide.axes}
+        for axis in narrow.axes:
+            mine = axes.get(axis.name)
+            if mine is None:
+                raise ProblemError(
+                    f"In {label}, one side has the coordinates {self._listing} and the other "
+                    f"{other._listing}. Give both the same names, or use * for a product."
+                )
+            check_same_kind(mine, axis)
+            low, high = min(mine.low, axis.low), max(mine.high, axis.high)
+            if (low, high) != (mine.low, mine.high):
+                periodic = axis.periodic and (low, high) == (axis.low, axis.high)
+                axes[axis.name] = replace(mine, low=low, high=high, periodic=periodic)
+        tolerance = {n: max(x, narrow._tolerance.get(n, 0)) for n, x in wide._tolerance.items()}
+        return list(axes.values()), tolerance
+
+    def _extended(self, axes: Iterable[Axis], other: "Region") -> "Region":
+        """This region times the whole range of each of `axes` that only `other` has."""
+        missing = [axis for axis in axes if axis.name not in self._tolerance]
+        tolerance = {axis.name: other._tolerance[axis.name] for axis in missing}
+        cell = Patch(tuple(map(interval_of, missing)))
+        return self._multiply(Region(missing, tolerance, [cell], "")) if missing else self
+
+
+def interval_of(axis: Axis) -> Interval:
+    return Interval((axis.name,), axis.low, axis.high, axis.log)
+
+
+def product(left: Iterable[Patch], right: Sequence[Patch]) -> list[Patch]:
+    return [a * b for a in left for b in right]
+
+
+def check_same_kind(a: Axis, b: Axis) -> None:
+    if a.kind != b.kind:
+        raise ProblemError(
+            f"{a.name} is a {a.kind} coordinate in one shape and a {b.kind} coordinate in the "
+            "other. Build both with the same one of Box, Time and Sweep."
+        )

@@ -1,0 +1,228 @@
+"""The shapes from which domains are built."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..errors import ProblemError
+from ..expr import Axis, check_name, keyword_points
+from . import arguments
+from .area import Area
+from .charts import pin
+from .curves import Segment
+from .domain import Domain, tolerances
+from .normals import Flat, Radial
+from .patch import Patch
+from .polygons import anticlockwise_corners
+from .region import interval_of
+from .spheres import ball
+
+_MOST_SHOWN = 4
+
+
+class Box(Domain):
+    """An interval, rectangle or box in any dimension: one keyword `(low, high)` a coordinate.
+
+    `periodic` names the coordinates whose two faces are one and the same. `name` lets
+    `domain.boundary[name]` pick this shape's faces. A dict may stand in for the keywords.
+
+    >>> import pinnate as pn
+    >>> channel = pn.Box(x=(0, 6), y=(-1, 1), periodic="x")
+    >>> sorted(set(channel.boundary.sample(10)["y"].tolist()))
+    [-1.0, 1.0]
+    """
+
+    def __init__(
+        self,
+        ranges: Mapping[str, Any] | None = None,
+        /,
+        *,
+        periodic: str | Iterable[str] = (),
+        name: str | None = None,
+        **keywords: Any,
+    ) -> None:
+        ends = _ranges("Box", ranges, keywords)
+        several = isinstance(periodic, Iterable) and not isinstance(periodic, str)
+        cyclic = list(periodic) if several else [periodic]
+        if not all(isinstance(x, str) and x in ends for x in cyclic):
+            raise ProblemError(
+                f"periodic takes names of the Box's coordinates ({', '.join(ends)}), as in "
+                f"periodic={next(iter(ends))!r}, not {periodic!r}."
+            )
+        axes = [Axis(x, "space", *ends[x], periodic=x in cyclic) for x in ends]
+        cell = Patch(tuple(map(interval_of, axes)))
+        faces = [
+            Patch(cell.swap(chart, *pin({x: end})).charts, Flat((x,), (sign,)))
+            for x in ends
+            for chart in cell.reading([x])
+            for end, sign in zip(ends[x], (-1.0, 1.0), strict=True)
+        ]
+        label = _label("Box", ends)
+        super().__init__(axes, tolerances(axes), [cell], label, faces, _named(name, faces))
+
+
+class Ball(Domain):
+    """An interval, disc or ball in any dimension: the keywords give its centre.
+
+    `name` lets `domain.boundary[name]` pick its surface. A dict may stand in for the keywords.
+
+    >>> import pinnate as pn
+    >>> disc = pn.Ball(x=0, y=0, radius=5)
+    >>> sorted(disc.boundary.at(x=3).sample(2)["y"].round(12).tolist())
+    [-4.0, 4.0]
+    """
+
+    def __init__(
+        self,
+        middle: Mapping[str, float] | None = None,
+        /,
+        *,
+        radius: float,
+        name: str | None = None,
+        **keywords: float,
+    ) -> None:
+        given = _coordinates("Ball", middle, keywords, "x=0, y=0, radius=1")
+        center = {x: arguments.number(c, f"In Ball, the centre's {x}") for x, c in given.items()}
+        r = arguments.number(radius, "The radius of a Ball")
+        if r <= 0:
+            raise ProblemError(f"The radius of a Ball must be positive, not {r:g}.")
+        axes = [Axis(x, "space", c - r, c + r) for x, c in center.items()]
+        for axis in axes:
+            arguments.check_resolved(axis.name, axis.low, axis.high, "Ball")
+        # Along a curved surface, rounding in one coordinate moves the others too.
+        tolerance = dict.fromkeys(center, max(tolerances(axes).values()))
+        names = tuple(sorted(center))
+        normal = Radial(names, tuple(center[x] for x in names))
+        cells = [Patch(charts) for charts in ball(center, r, hollow=False)]
+        faces = [Patch(charts, normal) for charts in ball(center, r, hollow=True)]
+        label = _label("Ball", center, f", radius={r:g}")
+        super().__init__(axes, tolerance, cells, label, faces, _named(name, faces))
+
+
+class Polygon(Domain):
+    """A polygon, convex or not: two keywords list its corners, in either direction around it.
+
+    `name` lets `domain.boundary[name]` pick its edges. A dict may stand in for the keywords.
+
+    >>> import pinnate as pn
+    >>> triangle = pn.Polygon(x=[0, 4, 0], y=[0, 0, 3])
+    >>> x, y = triangle.coords
+    >>> triangle.boundary.where((x > 0) & (y > 0)).evaluate(pn.normal, 1).round(12).tolist()
+    [[0.6, 0.8]]
+    """
+
+    def __init__(
+        self,
+        corners: Mapping[str, Any] | None = None,
+        /,
+        *,
+        name: str | None = None,
+        **keywords: Any,
+    ) -> None:
+        given = _coordinates("Polygon", corners, keywords, "x=[0, 1, 0], y=[0, 0, 1]")
+        columns = {
+            x: arguments.numbers(values, 1, f"In Polygon, {x}", "a list of finite numbers")
+            for x, values in given.items()
+        }
+        lengths = [len(values) for values in columns.values()]
+        if len(lengths) != 2 or lengths[0] != lengths[1] or lengths[0] < 3:
+            found = ", ".join(f"{len(values)} for {x}" for x, values in columns.items())
+            raise ProblemError(
+                "A Polygon takes two coordinates with equally many values, three or more, "
+                f"but got {found}."
+            )
+        axes = [Axis(x, "space", float(v.min()), float(v.max())) for x, v in columns.items()]
+        tolerance = tolerances(axes)
+        plane = min(columns), max(columns)
+        ring = [(x, y) for x, y in anticlockwise_corners(columns, plane, tolerance).tolist()]
+        edges = tuple(Segment(plane, a, b) for a, b in zip(ring, ring[1:] + ring[:1], strict=True))
+        faces = [Patch((edge,), _right_hand_normal(edge)) for edge in edges]
+        cell = Patch((Area(plane, edges, tolerance),))
+        label = f"Polygon({len(ring)} corners in {', '.join(columns)})"
+        super().__init__(axes, tolerance, [cell], label, faces, _named(name, faces))
+
+
+class Time(Domain):
+    """The time axis: one keyword `(start, end)`. It adds nothing to the spatial boundary.
+
+    >>> import pinnate as pn
+    >>> domain = pn.Box(x=(0, 1)) * pn.Time(t=(2, 3))
+    >>> domain.initial.sample(2)["t"].tolist()
+    [2.0, 2.0]
+    """
+
+    def __init__(self, ranges: Mapping[str, Any] | None = None, /, **keywords: Any) -> None:
+        ends = _ranges("Time", ranges, keywords)
+        if len(ends) != 1:
+            raise ProblemError(f"Time takes one coordinate, as in t=(0, 1), not {', '.join(ends)}.")
+        axes = [Axis(t, "time", *ends[t]) for t in ends]
+        cell = Patch(tuple(map(interval_of, axes)))
+        super().__init__(axes, tolerances(axes), [cell], _label("Time", ends), (), {})
+
+
+class Sweep(Domain):
+    """A parameter axis, solved for all its values at once: a keyword `(low, high)`.
+
+    With `log`, every decade gets equally many points. It adds nothing to the spatial boundary.
+
+    >>> import pinnate as pn
+    >>> nu = pn.Sweep(nu=(1e-4, 1), log=True).sample(100)["nu"]
+    >>> int((nu < 1e-2).sum())
+    50
+    """
+
+    def __init__(
+        self, ranges: Mapping[str, Any] | None = None, /, *, log: bool = False, **keywords: Any
+    ) -> None:
+        if not isinstance(log, bool | np.bool_):
+            raise ProblemError(f"In Sweep, log must be True or False, not {log!r}.")
+        ends = _ranges("Sweep", ranges, keywords)
+        axes = [Axis(p, "sweep", *ends[p], log=bool(log)) for p in ends]
+        for axis in axes:
+            if log and axis.low <= 0:
+                raise ProblemError(
+                    f"A Sweep with log=True needs positive values, but {axis.name} starts at "
+                    f"{axis.low:g}."
+                )
+        cell = Patch(tuple(map(interval_of, axes)))
+        super().__init__(axes, tolerances(axes), [cell], _label("Sweep", ends), (), {})
+
+
+def _coordinates(
+    shape: str, mapping: Mapping[str, Any] | None, keywords: dict[str, Any], example: str
+) -> dict[str, Any]:
+    given = keyword_points(mapping, keywords) if isinstance(mapping, Mapping | None) else {}
+    if not given:
+        raise ProblemError(f"{shape} takes its coordinates by name, as in {shape}({example}).")
+    for name in given:
+        check_name(name)
+    return given
+
+
+def _ranges(
+    shape: str, mapping: Mapping[str, Any] | None, keywords: dict[str, Any]
+) -> dict[str, tuple[float, float]]:
+    given = _coordinates(shape, mapping, keywords, "t=(0, 1)" if shape == "Time" else "x=(0, 1)")
+    return {name: arguments.interval(value, name, shape) for name, value in given.items()}
+
+
+def _named(name: str | None, faces: Sequence[Patch]) -> dict[str, Sequence[Patch]]:
+    if not isinstance(name, str | None):
+        raise ProblemError(f"The name of a shape must be a string, not {name!r}.")
+    return {} if name is None else {name: faces}
+
+
+def _label(shape: str, values: Mapping[str, float | tuple[float, float]], more: str = "") -> str:
+    shown = [
+        f"{name}=({x[0]:g}, {x[1]:g})" if isinstance(x, tuple) else f"{name}={x:g}"
+        for name, x in values.items()
+    ]
+    if len(shown) > _MOST_SHOWN:
+        shown[1:-1] = ["..."]
+    return f"{shape}({', '.join(shown)}{more})"
+
+
+def _right_hand_normal(edge: Segment) -> Flat:
+    dx, dy = edge.step
+    return Flat(edge.names, (dy / edge.measure, 0.0 - dx / edge.measure))

@@ -1,0 +1,86 @@
+"""Numbers from expressions that hold no field."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from .. import graph as g
+from ..errors import ProblemError
+from ..graph import Node
+from .axis import Axis, Frame, Label, coordinate_node, merge_frames, normal_node
+from .expression import as_expr
+
+_LEVEL = 1  # of quadrature: one finer than training uses
+_BLOCK = 1 << 18  # values of an integrand that are held at once
+
+
+def evaluate_nodes(nodes: Sequence[Node], values: Mapping[Node, Any]) -> list[Any]:
+    """`graph.evaluate`, for scalar graphs that may hold integrals and tables."""
+    known = dict(values)
+    for node in g.walk(nodes, lambda n: () if n in values or n.op == "integral" else n.args):
+        if node in known:
+            continue
+        if node.op == "integral":
+            known[node] = _integrate(node, values)
+        elif node.op == "within":
+            known[node] = known[node.args[0]]
+        elif node.op == "const":
+            known[node] = node.value
+        else:
+            known[node] = np.asarray(g.function(node)(*[known[a] for a in node.args]))
+    return [known[node] for node in nodes]
+
+
+def _integrate(node: Node, values: Mapping[Node, Any]) -> Any:
+    columns, weights = node.attr.rule(_LEVEL)
+    outer = {x: np.asarray(value)[..., None] for x, value in values.items()}
+    step = max(1, _BLOCK // max([1, *[value.size for value in outer.values()]]))
+    total = 0.0
+    for start in range(0, len(weights), step):
+        block = slice(start, start + step)
+        bound = dict(zip(node.attr.symbols, columns[:, block], strict=True))
+        (integrand,) = evaluate_nodes(node.args, outer | bound)
+        total += (integrand * weights[block]).sum(-1)
+    return np.asarray(total)
+
+
+def _require_inputs(e: object, nodes: Sequence[Node], values: Mapping[Node, Any]) -> None:
+    order = g.walk(nodes)
+    bound = {x for node in order if node.op == "integral" for x in node.attr.symbols}
+    for node in order:
+        if node.op not in ("field", "var") or node in values or node in bound:
+            continue
+        if not isinstance(node.attr, Label):
+            raise ProblemError(
+                f"{e} holds a field or an unknown, which has no value before solving. Use only "
+                "coordinates here, or evaluate it with solution(e, ...)."
+            )
+        if node.attr.role == "normal":
+            raise ProblemError(f"{e} uses the normal, and there is none here. Use a boundary.")
+        raise ProblemError(f"{e} depends on {node.attr.name}, which is not a coordinate here.")
+
+
+def evaluate(
+    e: Any,
+    points: Mapping[str, Any],
+    normals: Mapping[str, Any] | None = None,
+    axes: Frame | None = None,
+) -> np.ndarray:
+    """The values of `e` at `points`, whose axes come first, and those of a tensor last.
+
+    `axes` are the domain's; by default, those that the coordinates of `e` came from.
+    """
+    e, normals = as_expr(e), normals or {}
+    if axes is None:
+        axes = merge_frames([e.frame, tuple(Axis(n, "space", -np.inf, np.inf) for n in normals)])
+    value = e.components(axes)
+    values = {coordinate_node(name): np.asarray(x, float) for name, x in points.items()}
+    values |= {normal_node(name): np.asarray(x, float) for name, x in normals.items()}
+    is_complex = any(entry.im for entry in value.flat)
+    nodes = [x for entry in value.flat for x in (entry.pair if is_complex else entry.parts)]
+    _require_inputs(e, nodes, values)
+    shape = np.broadcast_shapes(*[x.shape for x in values.values()])
+    with np.errstate(all="ignore"):  # np.where evaluates the branch that it does not choose
+        flat = np.stack([np.broadcast_to(x, shape) for x in evaluate_nodes(nodes, values)], -1)
+    return (flat.view(complex) if is_complex else flat).reshape(shape + value.shape)

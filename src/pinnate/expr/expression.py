@@ -81,6 +81,10 @@ class Expr:
         return build("at", rules.at, [self, *places.values(), *rest], tuple(places))
 
     @property
+    def has_shape(self) -> bool:
+        return self._value is not None
+
+    @property
     def shape(self) -> tuple[int, ...]:
         if self._value is None:
             raise ProblemError(
@@ -230,8 +234,10 @@ class Expr:
 class Named(Expr):
     """A scalar that is written as its name."""
 
-    def __init__(self, name: str, parts: Sequence[Node], frame: Frame = ()) -> None:
-        super().__init__(written("name", rules.leaf, (), name, *parts), frame)
+    def __init__(
+        self, name: str, parts: Sequence[Node], frame: Frame = (), owner: Hashable = None
+    ) -> None:
+        super().__init__(written("name", rules.leaf, (), name, owner, *parts), frame)
         self.name = name
 
 

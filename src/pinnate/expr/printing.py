@@ -201,3 +201,7 @@ def show(tree: Node, style: int = TEXT) -> str:
         short = len(piece.text) <= _LONGEST
         pieces[node] = piece if short else _Piece(("(...)", r"(\ldots)")[style])
     return pieces[tree].text
+
+
+def number(value: float, style: int) -> str:
+    return _real(value, style).text

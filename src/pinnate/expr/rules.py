@@ -13,8 +13,10 @@ from .axis import Axis, Label, coordinate_node, dummy_node, names_read
 from .expansion import Expansion, describe_shape
 from .scalar import Scalar, Tensor, call, each, nodes_of, select, with_nodes
 
+HIGHEST_ORDER = 12
 
-def leaf(_: Expansion, name: str, *parts: Node) -> Scalar:
+
+def leaf(_: Expansion, name: str, owner: Hashable, *parts: Node) -> Scalar:
     return Scalar(*parts)
 
 
@@ -64,7 +66,16 @@ def require_dependence(value: Tensor, variables: Sequence[Node]) -> None:
             )
 
 
+def require_order(order: int) -> None:
+    if order > HIGHEST_ORDER:
+        raise ProblemError(
+            f"a derivative of order {order} is above the limit of {HIGHEST_ORDER}. Lower the order "
+            "with a second field, as in Eq(v, u.d(x, x))."
+        )
+
+
 def derivative(expansion: Expansion, value: Tensor, *variables: Node) -> Tensor:
+    require_order(len(variables))
     for variable in dict.fromkeys(variables):
         require_dependence(value, [variable])
     return reduce(expansion.derivative, variables, value)

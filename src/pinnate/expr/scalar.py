@@ -8,24 +8,16 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterable
-from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from .. import graph as g
+from ..ad.ufuncs import UFUNCS
 from ..errors import ProblemError
 from ..graph import Node
 
 Tensor: TypeAlias = np.ndarray
-
-_OPS = {"absolute": "abs", "less": "lt", "less_equal": "le", "equal": "eq", "not_equal": "ne"}
-_OPS |= {f"logical_{op}": op for op in ("and", "or", "not")} | {op: op for op in g.ops.ELEMENTWISE}
-UFUNCS: dict[str, Callable[..., Node]] = {
-    **{name: partial(g.apply, op) for name, op in _OPS.items()},
-    "greater": lambda a, b: g.apply("lt", b, a),
-    "greater_equal": lambda a, b: g.apply("le", b, a),
-}
 
 ZERO = g.constant(0.0)
 _LARGEST_MULTIPLIED_POWER = 64
@@ -36,6 +28,8 @@ def is_zero(x: Node) -> bool:
 
 
 def _add(a: Node, b: Node) -> Node:
+    if a is g.neg(b):
+        return ZERO
     return b if is_zero(a) else a if is_zero(b) else g.add(a, b)
 
 

@@ -1,0 +1,72 @@
+"""Exact solutions, which serve reports only."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..errors import ProblemError
+from ..expr import Expr, Frame, as_expr, evaluate, names_read
+from .residuals import expand
+from .symbols import Field, Unknown, sought_in
+
+Points = Mapping[str, np.ndarray]
+Exact = Callable[[Points], np.ndarray]
+
+
+def exact_functions(
+    exact: Mapping[Any, Any] | None, sought: Mapping[str, Field | Unknown], axes: Frame
+) -> dict[str, Exact]:
+    """A function of the points for each field or unknown in `exact`, by name."""
+    if exact is not None and not isinstance(exact, Mapping):
+        raise ProblemError("exact maps each field to its solution, as in exact={u: np.sin(x)}.")
+    functions = {}
+    for key, value in (exact or {}).items():
+        name = getattr(key, "name", key)
+        if name not in sought:
+            raise ProblemError(
+                f"exact has an entry for {key!r}, which is in no term. Its keys may be "
+                f"{', '.join(sought)}."
+            )
+        names = getattr(sought[name], "names", ())
+        is_function = callable(value) and not isinstance(value, Expr)
+        functions[name] = (_called if is_function else _evaluated)(name, value, names, axes)
+    return functions
+
+
+def _evaluated(name: str, value: Any, names: Sequence[str], axes: Frame) -> Exact:
+    e = as_expr(value)
+    shape, _, nodes = expand(e, axes)
+    others = names_read(nodes, "normal") + names_read(nodes, "dummy")
+    if shape or sought_in([e]) or others or not set(names_read(nodes)) <= set(names):
+        raise ProblemError(
+            f"The exact value of {name} must be a scalar that depends on nothing but "
+            f"{', '.join(names) or 'numbers'}, and {e} is not. Put numbers in place of unknowns."
+        )
+    return lambda points: evaluate(e, points, axes=axes)
+
+
+def _called(name: str, function: Any, names: Sequence[str], axes: Frame) -> Exact:
+    try:
+        inspect.signature(function).bind(**dict.fromkeys(names))
+    except (TypeError, ValueError):
+        raise ProblemError(
+            f"The exact function for {name} must take the field's coordinates as keywords, as in "
+            f"lambda {', '.join(names)}: ..."
+        ) from None
+
+    def values(points: Points) -> np.ndarray:
+        shape = np.broadcast_shapes(*[np.shape(x) for x in points.values()])
+        result = function(**{n: np.broadcast_to(points[n], shape).astype(float) for n in names})
+        if isinstance(result, Expr):  # it used the coordinates themselves
+            return evaluate(result, points, axes=axes)
+        result = np.asarray(result, complex if np.iscomplexobj(result) else float)
+        if result.shape not in ((), shape, (*shape, 1)):
+            raise ProblemError(
+                f"The exact function for {name} returned shape {result.shape} for points of shape "
+                f"{shape}. It must return one value for each point."
+            )
+        return result.reshape(shape) if result.ndim else np.full(shape, result)
+
+    return values

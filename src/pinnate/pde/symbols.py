@@ -1,0 +1,217 @@
+"""Fields and unknown numbers, and the graph nodes that stand for them."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from .. import graph as g
+from ..ad.rules import FORWARD, Tangent
+from ..errors import ProblemError, warn
+from ..expr import Axis, Coordinate, Expr, as_expr, coordinate_node, coordinates, names_read
+from ..expr.axis import merge_frames
+from ..expr.expression import Named
+from ..expr.rules import require_order
+from ..expr.table import strip_marks
+from ..graph import Node
+
+if TYPE_CHECKING:
+    from ..geometry import Region
+
+#: Operations that treat their operand as a function, and not as one value.
+_NONLOCAL = (
+    "d",
+    "at",
+    "grad",
+    "div",
+    "curl",
+    "laplacian",
+    "advect",
+    "dn",
+    "integral",
+    "integral_over",
+)
+
+
+class FieldPart(NamedTuple):
+    """What a "field" node reads: the real (0) or imaginary (1) part of a derivative."""
+
+    field: Field
+    part: int
+    orders: tuple[int, ...]
+
+
+def field_node(field: Field, part: int, orders: Sequence[int], args: Sequence[Node]) -> Node:
+    """The derivative of `field` with these `orders`, read at the place `args`."""
+    require_order(sum(orders))
+    attr = FieldPart(field, part, tuple(orders))
+    return g.intern("field", tuple(args), attr, (), np.dtype(float))
+
+
+def _chain_rule(node: Node, tangents: Sequence[Tangent]) -> Tangent:
+    field, part, orders = node.attr
+
+    def partial(i: int) -> Node:
+        return field_node(field, part, [n + (j == i) for j, n in enumerate(orders)], node.args)
+
+    return g.total(g.mul(partial(i), t) for i, t in enumerate(tangents) if t)
+
+
+FORWARD["field"] = _chain_rule
+
+
+def readings(nodes: Iterable[Node]) -> list[Node]:
+    """The "field" nodes under `nodes`."""
+    return [node for node in g.walk(nodes) if node.op == "field"]
+
+
+def unknown_node(name: str) -> Node:
+    return g.symbol(("unknown", name))
+
+
+class Sought(Named):
+    """What a problem is solved for. Two of them differ even if their names agree."""
+
+    def __init__(self, name: str, parts: Sequence[Node], frame: tuple[Axis, ...] = ()) -> None:
+        if not isinstance(name, str) or not name.strip():
+            kind = type(self).__name__
+            raise ProblemError(
+                f'{kind} takes its name first, as in {kind}("u", ...), not {name!r}.'
+            )
+        super().__init__(name, parts, frame, owner=self)
+
+    __hash__ = object.__hash__
+
+
+def sought_in(expressions: Iterable[Expr]) -> list[Sought]:
+    """The fields and unknowns that `expressions` mention, in order of first use."""
+    leaves = [node for node in g.walk(e.tree for e in expressions) if node.op == "name"]
+    return [owner for leaf in leaves if (owner := leaf.attr.options[1]) is not None]
+
+
+class Unknown(Sought):
+    """An unknown number, found together with the fields. The search starts from `guess`.
+
+    >>> import pinnate as pn
+    >>> k = pn.Unknown("k", guess=0.1, positive=True)
+    >>> 2 * k
+    2*k
+    """
+
+    def __init__(self, name: str, guess: float = 1.0, positive: bool = False) -> None:
+        self.node = unknown_node(str(name))
+        super().__init__(name, [self.node])
+        if not isinstance(guess, numbers.Real) or not np.isfinite(guess):
+            raise ProblemError(
+                f"The guess for {name} must be one finite real number, not {guess!r}. For a vector "
+                "or a complex number, use an Unknown for each part."
+            )
+        if positive and guess <= 0:
+            raise ProblemError(f"{name} is positive, so give it a guess above zero, not {guess}.")
+        self.guess, self.positive = float(guess), bool(positive)
+
+
+class Field(Sought):
+    """An unknown function of the listed coordinates.
+
+    It lives `on` a region, by default the whole domain. `network` is a tuple of hidden widths or a
+    callable `(n_in, n_out, rng=...)` that returns a module. `transform` takes the network's value
+    and returns the field's, which builds a constraint in.
+
+    >>> import pinnate as pn
+    >>> x, t = (pn.Box(x=(0, 1)) * pn.Time(t=(0, 1))).coords
+    >>> u = pn.Field("u", x, t, transform=lambda n: x * (1 - x) * n)
+    >>> u.d(t) - u.d(x, x)
+    u_t - u_xx
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *coords: Coordinate,
+        on: Region | None = None,
+        network: Any = None,
+        positive: bool = False,
+        complex: bool = False,
+        transform: Callable[[Expr], Any] | None = None,
+    ) -> None:
+        if len(coords) == 1 and isinstance(coords[0], list | tuple):
+            coords = tuple(coords[0])
+        if not coords or not all(isinstance(c, Coordinate) for c in coords):
+            raise ProblemError(
+                "A Field takes a name and then coordinates from domain.coords, as in "
+                f"Field('u', x, t), not {(name, *coords)}. For a number, use Unknown."
+            )
+        self.axes = tuple(c.axis for c in coords)
+        self.names = tuple(c.name for c in coords)
+        self.on, self.network = on, network
+        self.positive, self.complex = bool(positive), bool(complex)
+        place, orders = list(map(coordinate_node, self.names)), [0] * len(coords)
+        parts = [field_node(self, part, orders, place) for part in range(1 + self.complex)]
+        super().__init__(name, parts, merge_frames(c.frame for c in coords))
+        self._check()
+        self._raw = [g.variable() for _ in parts]
+        self.has_transform = transform is not None
+        raw = Named("n", self._raw, self.frame)
+        #: The field as an expression of its network's value.
+        self.formula = raw if transform is None else self._transformed(transform, raw)
+
+    def _check(self) -> None:
+        if len(set(self.names)) < len(self.names):
+            raise ProblemError(f"The field {self.name} lists a coordinate twice. List each once.")
+        if self.positive and self.complex:
+            raise ProblemError(f"The field {self.name} cannot be positive and complex. Choose one.")
+        for axis in self.frame:
+            if axis.kind == "sweep" and axis.name not in self.names:
+                warn(
+                    f"The field {self.name} leaves out the Sweep coordinate {axis.name}, so it is "
+                    f"the same for every {axis.name}. If it should vary, list {axis.name} too."
+                )
+
+    def _transformed(self, transform: Callable[[Expr], Any], raw: Named) -> Expr:
+        def refuse(fault: str) -> ProblemError:
+            return ProblemError(f"The transform of {self.name} {fault}.")
+
+        if not callable(transform) or isinstance(transform, Expr):
+            raise refuse("must be a function, such as lambda n: x * (1 - x) * n")
+        formula = as_expr(transform(raw))
+        order = g.walk([formula.tree])
+        reached = g.dependents(order, [raw.tree])
+        if formula.tree not in reached:
+            raise refuse("does not use its argument, so there is nothing to train")
+        if any(node.op in _NONLOCAL for node in reached):
+            raise refuse("may use only the value of its argument. Apply .d and .at to the field")
+        value = formula.components(self.frame)
+        if value.size != 1 or (value.item().im and not self.complex):
+            raise refuse("must return one scalar, a real one unless complex=True")
+        parts = value.item().parts
+        if readings(parts):
+            raise refuse("uses another field. Write that product or sum in the equations instead")
+        foreign = [n for role in ("coordinate", "dummy") for n in names_read(parts, role)]
+        foreign = [n for n in foreign if n not in self.names]
+        if foreign or names_read(parts, "normal"):
+            raise refuse(
+                f"may depend on {', '.join(self.names)} only, not {[*foreign, 'normal'][0]}"
+            )
+        return formula
+
+    @property
+    def formula_parts(self) -> tuple[Node, ...]:
+        return self.formula.components(self.frame).item().pair[: len(self._raw)]
+
+    def apply_transform(self, raw: Sequence[Node]) -> tuple[Node, ...]:
+        """The field's parts, from those of its network."""
+        parts = strip_marks(self.formula_parts)
+        return tuple(g.substitute(parts, dict(zip(self._raw, raw, strict=True))))
+
+
+def restore_field(
+    name: str, axes: Sequence[Axis], complex: bool, frame: Sequence[Axis] = ()
+) -> Field:
+    """A field over `axes` for a loaded solution, whose domain has the axes `frame`."""
+    field = Field(name, *coordinates(axes), complex=complex)
+    field.frame = tuple(frame or axes)
+    return field

@@ -1,6 +1,9 @@
 """Run graphs on a device."""
 
-from ..errors import DeviceError
+import os
+from functools import cache
+
+from ..errors import DeviceError, warn
 from .base import Array, Backend, Gradient, Kernel, PointProgram
 from .reference import NumpyBackend
 from .threads import thread_count
@@ -17,9 +20,28 @@ __all__ = [
 ]
 
 
+@cache
+def _cpu_backend(chosen_compiler: str) -> Backend:
+    from . import c  # it imports what only a compiling process needs
+
+    try:
+        return c.CBackend(c.find_compiler(chosen_compiler))
+    except c.CompileError as reason:
+        warn(
+            f"Running on NumPy, several times slower than compiled C, because {reason}. Install "
+            'GCC or Clang, or get a compiler with: pip install "pinnate[cc]"'
+        )
+        return NumpyBackend()
+
+
 def select(device: str = "cpu") -> Backend:
-    """The backend for `device`: "cpu" for generated C, or "numpy" for the reference."""
-    if device in ("cpu", "numpy"):
+    """The backend for `device`: "cpu" for generated C, or "numpy" for the reference.
+
+    The environment variable CC names the compiler. Without one, "cpu" is NumPy, and warns once.
+    """
+    if device == "cpu":
+        return _cpu_backend(os.environ.get("CC", ""))
+    if device == "numpy":
         return NumpyBackend()
     if device == "cuda":
         raise DeviceError('This version of pinnate has no CUDA backend. Use device="cpu".')
@@ -27,5 +49,13 @@ def select(device: str = "cpu") -> Backend:
 
 
 def describe() -> dict[str, object]:
-    """What the CPU backend runs on."""
-    return {"backend": "numpy", "threads": thread_count()}
+    """What the device "cpu" runs on."""
+    from .c.cache import directory
+
+    backend = select()
+    return {
+        "backend": backend.name,
+        "compiler": str(getattr(backend, "compiler", "none")),
+        "threads": thread_count(),
+        "kernel cache": str(directory()),
+    }

@@ -47,6 +47,9 @@ class Kernel(Protocol):
     def backend(self) -> str:
         """The name of the backend that really runs it, which may be the fallback."""
 
+    def prepare(self, *methods: str) -> None:
+        """Start to compile the methods of these names, and return at once. This only saves time."""
+
     def values(self, theta: Array, columns: Array) -> Array:
         """The outputs r, of shape (m, n)."""
 

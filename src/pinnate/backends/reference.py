@@ -97,6 +97,9 @@ class NumpyKernel:
             with np.errstate(all="ignore"):
                 yield part, replay(theta, *[row for table in tables for row in table[:, part]])
 
+    def prepare(self, *methods: str) -> None:
+        """There is nothing to compile."""
+
     def values(self, theta: Array, columns: Array) -> Array:
         r = np.empty((len(self._program.outputs), columns.shape[1]), self._dtype)
         for part, results in self._chunks("values", theta, columns):

@@ -1,0 +1,82 @@
+"""C source. It is made of the files here, op names and counters: never of a user's text."""
+
+from collections.abc import Callable, Iterable
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from ..schedule.formula import LOADS, Formula, statements
+
+#: A compiler that builds this can build everything else.
+PROBE = "#include <pthread.h>\n#include <stdatomic.h>\nfloat v __attribute__((vector_size(16)));\n"
+
+
+@cache
+def _files(dtype: np.dtype, *names: str) -> str:
+    texts = [Path(__file__).with_name(name).read_text() for name in ("vector.h", *names)]
+    return "\n".join([f"#define REAL_BYTES {dtype.itemsize}", *texts])
+
+
+def runtime(dtype: np.dtype) -> str:
+    return _files(dtype, "pool.h", "runtime.c")
+
+
+def loops(dtype: np.dtype, bodies: Iterable[Formula], render: Callable[[Formula], str]) -> str:
+    """A library with a function `loop<i>` for body i."""
+    functions = [f"void loop{i}{render(body)}" for i, body in enumerate(bodies)]
+    return "\n".join([_files(dtype, "maths.h"), *functions])
+
+
+def _kinds(body: Formula) -> list[str]:
+    """The kind of each operand, and then "store" for each result."""
+    ops = [line.op for line in body]
+    return [op for op in ops if op in LOADS] + [op for op in ops if op == "store"]
+
+
+def tile_loop(body: Formula) -> str:
+    """A step. Its arguments are the number of rows, then the place of each operand and result."""
+    head, per_row = [], []
+    for i, kind in enumerate(_kinds(body)):
+        if kind == "number":
+            head.append(f"vec w{i} = splat(t->table[a[{i + 1}]]);")
+        elif kind == "weights":
+            per_row.append(f"vec w{i} = splat(t->table[a[{i + 1}] + i]);")
+        else:
+            head.append(f"vec *p{i} = t->arena + a[{i + 1}] * ROW;")
+    loads = {"vector": "p{}[j]", "scalar": "p{}[j - i * ROW]", "weights": "w{}", "number": "w{}"}
+    return "\n".join(
+        [
+            "(const tile *t, const word *a) {",
+            *head,
+            "for (word i = 0, n = a[0]; i < n; i++) {",
+            *per_row,
+            '_Pragma("GCC unroll 1") for (word j = i * ROW; j < (i + 1) * ROW; j++) {',
+            *statements(body, lambda kind, i: loads[kind].format(i), "p{0}[j] = {1};"),
+            "}}}",
+        ]
+    )
+
+
+def array_loop(body: Formula) -> str:
+    """A loop over matrices. It takes their shape, then the address and the row stride of each.
+
+    It runs on to the end of each row's last vector, so arrays need that much room behind them.
+    """
+    per_row = []
+    for i, kind in enumerate(_kinds(body)):
+        per_row.append(f"real *p{i} = (real *)a[{2 * i + 2}] + i * a[{2 * i + 3}];")
+        if kind == "scalar":
+            per_row.append(f"vec w{i} = splat(*p{i});")
+    loads = {"vector": "*(unaligned *)(p{} + j)", "scalar": "w{}"}
+    store = "*(unaligned *)(p{0} + j) = {1};"
+    return "\n".join(
+        [
+            "(const word *a) {",
+            "for (word i = 0, m = a[0], n = a[1]; i < m; i++) {",
+            *per_row,
+            "for (word j = 0; j < n; j += LANES) {",
+            *statements(body, lambda kind, i: loads[kind].format(i), store),
+            "}}}",
+        ]
+    )

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
+import numpy as np
+
 from ..errors import ProblemError
 from ..expr import Axis
 from .area import Area
@@ -52,7 +54,7 @@ class Domain(Region):
             if axis.periodic:
                 self._check_repeats(axis)
         named = {name: self._walls(faces) for name, faces in self._named.items()}
-        return Boundary(self.axes, self._tolerance, self._walls(self._rim), named)
+        return Boundary(self, self._walls(self._rim), named)
 
     @property
     def initial(self) -> Region:
@@ -102,18 +104,31 @@ class Domain(Region):
         patches, rim = product(region._patches, [cell]), product(region._rim, [cell])
         # Where the range of a missing coordinate depends on the others, the domain sets it.
         room = [Patch(tuple(map(interval_of, self.axes)))] if tangled else self._patches
-        if stray := occupied(split(patches, room, tolerance)[1]):
-            points = Region(self.axes, tolerance, stray, "").sample(1)
-            place = ", ".join(f"{a.name} = {points[a.name][0]:.12g}" for a in region.axes)
+        self._check_holds(region, patches, room, tolerance)
+        if tangled:
+            patches, rim = (split(g, self._patches, tolerance)[0] for g in (patches, rim))
+        label = str(region)
+        if isinstance(region, Boundary) and not set(patches) <= set(self._rim):
+            label = f"boundary of {region._owner}"
+        return Region(self.axes, tolerance, occupied(patches), label, rim)
+
+    def _check_holds(
+        self, region: Region, patches: Sequence[Patch], room: Sequence[Patch], tolerance: Tolerance
+    ) -> None:
+        """Refuse a region whose patches reach beyond `room` by more than its own surface."""
+        own = {*self._patches, *self._rim}
+        foreign = [patch for patch in patches if patch not in own]
+        if not (suspects := occupied(split(foreign, room, tolerance)[1])):
+            return
+        points = Region(self.axes, tolerance, suspects, "").sample(1000 + len(suspects))
+        if len(outside := np.flatnonzero(~self.contains(points))):
+            place = ", ".join(f"{a.name} = {points[a.name][outside[0]]:.12g}" for a in region.axes)
             raise ProblemError(
                 f"The region '{region}' reaches outside the domain {self}, for example at {place}. "
                 "For the part that is inside, intersect it with the domain: region & domain."
             )
-        if tangled:
-            patches, rim = (split(g, self._patches, tolerance)[0] for g in (patches, rim))
-        return Region(self.axes, tolerance, occupied(patches), str(region), rim)
 
-    def _qualified(self, qualifier: str) -> str:
+    def _qualified(self, word: str, qualifier: str) -> str:
         return qualifier
 
     def _walls(self, faces: Iterable[Patch]) -> list[Patch]:
@@ -216,10 +231,9 @@ class Boundary(Region):
     boundary['inner']
     """
 
-    def __init__(
-        self, axes: Iterable[Axis], tolerance: Tolerance, faces: Iterable[Patch], named: Named
-    ) -> None:
-        super().__init__(axes, tolerance, faces, "boundary")
+    def __init__(self, domain: Domain, faces: Iterable[Patch], named: Named) -> None:
+        super().__init__(domain.axes, domain._tolerance, faces, "boundary")
+        self._owner = domain._operand
         self._named = named
 
     def __getitem__(self, name: str) -> Region:

@@ -1,6 +1,7 @@
 """Regions: the sets on which equations hold."""
 
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -77,7 +78,7 @@ class Region:
         faces = merge((p for _, p in rim if p.dimension == dimension), self._tolerance)
         return self._derive(
             faces + occupied(split(kept, faces, self._tolerance)[1]),
-            ", ".join(f"{name} = {x:.12g}" for name, x in fixed.items()),
+            self._qualified("at", ", ".join(f"{name} = {x:.12g}" for name, x in fixed.items())),
             [piece for _, piece in rim if piece.dimension < dimension],
         )
 
@@ -94,7 +95,7 @@ class Region:
         node = parse(condition, self.axes, self.has_normal or self.is_empty)
         patches, rim = (satisfying(g, node, self._tolerance) for g in (self._patches, self._rim))
         patches = without_stubs(occupied(patches), self._patches, self.axes, self._tolerance)
-        return self._derive(patches, str(condition), rim)
+        return self._derive(patches, self._qualified("where", str(condition)), rim)
 
     def sample(self, n: int, seed: int = 0) -> dict[str, Array]:
         """`n` evenly spread points, as a dict from coordinate name to values.
@@ -180,7 +181,8 @@ class Region:
     def parts(self) -> tuple["Region", ...]:
         """Its smooth pieces."""
         return tuple(
-            self._derive([patch], f"part {k + 1}") for k, patch in enumerate(self._patches)
+            self._derive([patch], f"part {k} of {self._operand}")
+            for k, patch in enumerate(self._patches, 1)
         )
 
     def draw(self, n: int, rng: np.random.Generator) -> Samples:
@@ -209,7 +211,8 @@ class Region:
         """The part on which the coordinate `name` is from `low` to `high`."""
         test = Within(Interval((name,), low, high), self._tolerance)
         patches, rim = (divide(g, test, self._tolerance)[0] for g in (self._patches, self._rim))
-        return self._derive(occupied(patches), f"{low:.12g} <= {name} <= {high:.12g}", rim)
+        label = self._qualified("where", f"{low:.12g} <= {name} <= {high:.12g}")
+        return self._derive(occupied(patches), label, rim)
 
     @cached_property
     def _key(self) -> tuple[tuple[Axis, ...], frozenset[Patch]]:
@@ -225,19 +228,20 @@ class Region:
     def _listing(self) -> str:
         return ", ".join(axis.name for axis in self.axes)
 
-    def _qualified(self, qualifier: str) -> str:
+    def _qualified(self, word: str, qualifier: str) -> str:
         """The label of a part of this region."""
-        return f"{self._operand}, {qualifier}"
+        return f"{self._operand} {word} {qualifier}"
 
     @property
     def _operand(self) -> str:
         """The label, in brackets if an operator beside it would bind more tightly."""
-        return f"({self})" if any(f" {op} " in self._label for op in "|-&") else self._label
+        outermost = self._label
+        while (shorter := re.sub(r"\([^()]*\)", "", outermost)) != outermost:
+            outermost = shorter
+        return f"({self})" if re.search(" [-|&=<>]", outermost) else self._label
 
-    def _derive(
-        self, patches: Iterable[Patch], qualifier: str, rim: Iterable[Patch] = ()
-    ) -> "Region":
-        return Region(self.axes, self._tolerance, patches, self._qualified(qualifier), rim)
+    def _derive(self, patches: Iterable[Patch], label: str, rim: Iterable[Patch] = ()) -> "Region":
+        return Region(self.axes, self._tolerance, patches, label, rim)
 
     def _seeded(self, n: int, seed: int) -> tuple[Points, Points | None]:
         samples = self.draw(n, np.random.default_rng(seed))

@@ -1,8 +1,9 @@
 """Point sets on the unit cube: low-discrepancy sequences and Gauss rules."""
 
+import itertools
 import math
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,28 +16,31 @@ Rule = tuple[Points, Array]
 _MOST_GAUSS_NODES = 64
 
 
-@cache
-def _steps(size: int) -> Array:
-    """Irrational steps whose multiples, modulo 1, fill the cube evenly."""
-    if size <= 4:
-        # Powers of the root of x^(size + 1) = x + 1, which generalises the golden ratio.
-        root = 2.0
-        for _ in range(60):
-            root = (1 + root) ** (1 / (size + 1))
-        return root ** -np.arange(1.0, size + 1)
-    # In more dimensions those powers crowd together, and square roots of primes do better.
-    numbers = range(2, 16 * size)
-    primes = [k for k in numbers if all(k % j for j in range(2, math.isqrt(k) + 1))]
-    return np.sqrt(primes[:size]) % 1
+@lru_cache(maxsize=16)
+def _halton(size: int, n: int) -> Array:
+    """Halton's sequence, with digits permuted so that large bases do not move in step.
+
+    SciPy has it too, but importing `scipy.stats` takes longer than many solves.
+    """
+    numbers = itertools.count(2)
+    primes = (k for k in numbers if all(k % j for j in range(2, math.isqrt(k) + 1)))
+    table = np.empty((size, n))
+    for row, base in zip(table, primes, strict=False):
+        rng = np.random.default_rng(base)
+        values = np.zeros(1)
+        while len(values) < n:
+            digits = rng.permutation(base)[: -(-n // len(values))]
+            values = np.add.outer(digits / (base * len(values)), values).ravel()
+        row[:] = values[:n]
+    return table
 
 
-def sequence(n: int, shift: Array, start: int = 0) -> Array:
-    """`n` points of the Kronecker sequence through `shift`, one row a dimension."""
+def sequence(n: int, shift: Array) -> Array:
+    """`n` evenly spread points, moved by `shift` modulo 1; one row a dimension."""
     if len(shift) == 1:
         return (np.arange(n) + shift[:, None]) / n
-    u = np.outer(_steps(len(shift)), np.arange(start, start + n, dtype=float))
-    u += shift[:, None]
-    u -= np.floor(u)
+    u = _halton(len(shift), 1 << (n - 1).bit_length())[:, :n] + shift[:, None]
+    u -= u >= 1
     return u
 
 

@@ -104,8 +104,7 @@ def _scatter(patch: Patch, n: int, rng: np.random.Generator) -> Rule:
 
 
 def _reject(patch: Patch, window: Window, n: int, rng: np.random.Generator) -> Points:
-    """The first `n` points of a sequence in the window that pass the filters."""
-    shift = rng.random(patch.size)
+    """`n` low-discrepancy points of the window that pass the filters."""
     batches, found, tried = [], 0, 0
     while found < n:
         if tried > 100 * (n + 10) / window.fraction:
@@ -114,7 +113,7 @@ def _reject(patch: Patch, window: Window, n: int, rng: np.random.Generator) -> P
                 "boundary of a shape or with .at(...)."
             )
         count = min(int(1.05 * (n - found) / window.fraction) + 16, _LARGEST_BATCH)
-        points = patch.place(window.fill(sequence(count, shift, tried)))
+        points = patch.place(window.fill(sequence(count, rng.random(patch.size))))
         passing = patch.passes(points)
         batches.append(select(points, passing))
         found, tried = found + int(passing.sum()), tried + count

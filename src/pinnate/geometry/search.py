@@ -72,7 +72,7 @@ def cover(margins: Callable[[Array], Array], free: Mask) -> list[Window]:
 
     A box in which that part is rare shrinks, along its `free` dimensions, to its best points.
     """
-    shift = np.full(len(free), 0.5)
+    shift = np.full(len(free), 0.5**0.5)  # keeps the points off simple fractions
     pilot = sequence(_PILOT, shift)
     pending, settled = [Window(np.zeros(len(free)), np.ones(len(free)))], []
     for _ in range(_MOST_ZOOMS):

@@ -66,9 +66,7 @@ class _Galerkin:
 
         factors, previous = None, np.inf
         for _ in range(100):
-            fields = self.lift + _gather(
-                lambda i, j, c=coefficients: self.trial[i] @ c @ self.trial[j].T
-            )
+            fields = self._fields(coefficients)
             factors = factors or lu_factor(self._jacobian(*fields), overwrite_a=True)
             step = lu_solve(factors, self._residual(*fields).ravel()).reshape(coefficients.shape)
             coefficients = coefficients - step
@@ -79,6 +77,10 @@ class _Galerkin:
                 factors = None
             previous = size
         raise ArithmeticError("Newton's method did not converge: take more stages")
+
+    def _fields(self, coefficients: np.ndarray) -> np.ndarray:
+        """ψ_x, ψ_y and Δψ at the nodes."""
+        return self.lift + _gather(lambda i, j: self.trial[i] @ coefficients @ self.trial[j].T)
 
     def _residual(self, psi_x: np.ndarray, psi_y: np.ndarray, laplacian: np.ndarray) -> np.ndarray:
         factors = self._test_factors(psi_x, psi_y)

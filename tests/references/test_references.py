@@ -1,9 +1,8 @@
 """Each reference is converged, meets its own conditions, and agrees with published data."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
+from published import published
 from scipy.io import loadmat
 
 from pinnate.io import read_table
@@ -24,13 +23,6 @@ EDGE = np.linspace(0, 1, 201)
 
 def distance(values, expected):
     return np.linalg.norm(np.subtract(values, expected)) / np.linalg.norm(expected)
-
-
-def published(name):
-    path = Path(__file__).parents[3] / "shared" / "reference" / name
-    if not path.exists():
-        pytest.skip(f"the public data file {name} is not here")
-    return path
 
 
 def derivatives(function, name, step, **points):

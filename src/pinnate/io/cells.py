@@ -1,7 +1,8 @@
 """What the cells of a table mean: numbers in either decimal convention, gaps, or text."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -16,7 +17,8 @@ def _number(mark: str) -> str:
     """The pattern of a number with this decimal mark. The other mark may group its thousands."""
     sign = f"[-+{_MINUS}]?"
     whole = rf"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{_OTHER[mark]}{_GROUPING}][0-9]{{3}})+)"
-    return rf"{sign}(?:{whole}(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eEdD]{sign}[0-9]+)?"
+    fraction = r"\.[0-9]*" if mark == "." else ",[0-9]+"  # "1." is a number, "1," is not
+    return rf"{sign}(?:{whole}(?:{fraction})?|[{mark}][0-9]+)(?:[eEdD]{sign}[0-9]+)?"
 
 
 _NUMBER = re.compile(f"{_number('.')}|{_number(',')}")
@@ -50,30 +52,43 @@ def is_gap(cell: str) -> bool:
     return _GAP.fullmatch(cell) is not None
 
 
-def decimal_mark(columns: Sequence[Sequence[str]], lines: Sequence[int], usual: str | None) -> str:
-    """The decimal mark that numeric columns prove, or else the `usual` one if there is one."""
-    text = "\n".join("\n".join(column) for column in columns)
+def decimal_marks(
+    columns: Mapping[str, Sequence[str]], lines: Sequence[int], usual: str | None
+) -> dict[str, str]:
+    """Each column's decimal mark: the one it proves, that the others prove, or the `usual` one."""
+    texts = {name: "\n".join(column) for name, column in columns.items()}
+    proven = {
+        name: {mark: match for mark, pattern in _PROOF.items() if (match := pattern.search(text))}
+        for name, text in texts.items()
+    }
+    anywhere = "".join({mark for marks in proven.values() for mark in marks})
+    common = (anywhere or usual) if len(anywhere) < 2 else None
 
     def place(match: re.Match[str]) -> str:
-        return f"line {lines[text.count(chr(10), 0, match.start()) % len(lines)]} has {match[0]!r}"
+        row = match.string.count("\n", 0, match.start())
+        return f"line {lines[row]} has {match[0]!r}"
 
-    proofs = {mark: match for mark, pattern in _PROOF.items() if (match := pattern.search(text))}
-    if len(proofs) == 2:
-        raise FormatError(
-            f"{place(proofs['.'])} but {place(proofs[','])}. Use one decimal mark throughout."
-        )
-    mark = next(iter(proofs), usual)
-    for doubtful, pattern in _DOUBT.items():
-        if doubtful != mark and (match := pattern.search(text)):
-            raise FormatError(
-                f"{place(match)}, where {doubtful!r} may mark decimals or thousands. Pass "
-                f"decimal={doubtful!r} for decimals, or decimal={_OTHER[doubtful]!r} for thousands."
-            )
-    return mark or "."
+    marks = {}
+    for name, text in texts.items():
+        if len(proven[name]) == 2:
+            point, comma = map(place, proven[name].values())
+            raise FormatError(f"{point} but {comma} in column {name!r}. Use one decimal mark.")
+        mark = next(iter(proven[name]), common)
+        for sign, pattern in _DOUBT.items():
+            if sign != mark and (match := pattern.search(text)):
+                raise FormatError(
+                    f"{place(match)}, where {sign!r} may mark decimals or thousands. Pass "
+                    f"decimal={sign!r} for decimals, or decimal={_OTHER[sign]!r} for thousands."
+                )
+        marks[name] = mark or "."
+    return marks
 
 
 def to_numbers(name: str, column: Sequence[str], lines: Sequence[int], mark: str) -> np.ndarray:
     """The values of a numeric column, with NaN for each gap."""
+    if mark == "." and not re.search("[^-+.0-9eE]", "".join(column)):
+        with suppress(ValueError):  # the usual case, several times faster
+            return np.array(column, float)
     pattern, plain = re.compile(_number(mark)), _PLAIN[mark]
     values = np.full(len(column), np.nan)
     for row, cell in enumerate(column):

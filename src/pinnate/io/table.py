@@ -10,13 +10,15 @@ from typing import Literal
 import numpy as np
 
 from ..errors import FormatError, warn
-from .cells import decimal_mark, is_gap, is_number, to_numbers
-from .layout import Layout, find_layout, rows
+from .cells import decimal_marks, is_gap, is_number, to_numbers
+from .layout import Layout, find_layout
+from .rows import read_rows
 from .text import over_limit, read_lines
 
 MAX_CELLS = 10_000_000
 
 _QUANTITY = re.compile(r"\W{0,3}[0-9][0-9.,]*(?:[eE][-+]?[0-9]+)?[^0-9]{0,8}")  # 12 K, 5%, $3
+_SUMMARY = re.compile(r"(?:(?:grand |sub)?totals?|sum|summe|mean|average|avg)\W*", re.IGNORECASE)
 _Columns = dict[str, list[str]]
 
 
@@ -55,12 +57,17 @@ def read_table(
         lines = read_lines(path, encoding)
         layout = find_layout(lines, delimiter, header, decimal)
         cells, numbers = _read_cells(lines, layout)
+        _check_labels(cells, numbers, lines)
         cells = _choose(cells, [columns] if isinstance(columns, str) else columns)
         numeric = {name: column for name, column in cells.items() if _is_numeric(name, column)}
         # Semicolons come from places where 1.234 may well mean 1234.
         usual = None if layout.delimiter == ";" else "."
-        mark = decimal or decimal_mark(list(numeric.values()), numbers, usual)
-        values = {name: to_numbers(name, column, numbers, mark) for name, column in numeric.items()}
+        marks = (
+            dict.fromkeys(numeric, decimal) if decimal else decimal_marks(numeric, numbers, usual)
+        )
+        values = {
+            name: to_numbers(name, cells[name], numbers, mark) for name, mark in marks.items()
+        }
         keep = _complete_rows(values, cells, numbers, missing)
     except FormatError as error:
         raise FormatError(f"{os.fspath(path)}: {error}") from error.__cause__
@@ -89,7 +96,7 @@ def _read_cells(lines: Sequence[str], layout: Layout) -> tuple[_Columns, list[in
     if width * sum(map(bool, lines[layout.start - 1 :])) > MAX_CELLS:
         raise over_limit(f"{MAX_CELLS:,} cells")
     flat, numbers = [], []
-    for number, cells in rows(lines, layout.delimiter, layout.start):
+    for number, cells in read_rows(lines, layout.delimiter, layout.start):
         if len(cells) < width or any(cells[width:]):
             raise FormatError(
                 f"line {number} has {len(cells)} cell{'s' * (len(cells) > 1)} where the table has "
@@ -111,6 +118,25 @@ def _read_cells(lines: Sequence[str], layout: Layout) -> tuple[_Columns, list[in
     return dict(named), numbers
 
 
+def _check_labels(cells: _Columns, numbers: Sequence[int], lines: Sequence[str]) -> None:
+    """Among labelled rows, a total would pass for data, and the label #2 for a comment."""
+    labels = next(iter(cells.values()))
+    if is_number(labels[0]):
+        return
+    for number, label in zip(numbers[1:], labels[1:], strict=True):
+        if _SUMMARY.fullmatch(label):
+            raise FormatError(
+                f"line {number} starts with {label!r}, so it seems to sum up other rows. Start the "
+                "line with '# ', or give it another label if it is data."
+            )
+    for number, line in enumerate(lines[numbers[0] :], numbers[0] + 1):
+        if re.match("#[0-9]", line):
+            raise FormatError(
+                f"line {number} may be a comment or a row labelled with #. Put a space after the "
+                "#, or quote the label."
+            )
+
+
 def _choose(cells: _Columns, names: Sequence[str] | None) -> _Columns:
     if names is None:
         return cells
@@ -121,7 +147,9 @@ def _choose(cells: _Columns, names: Sequence[str] | None) -> _Columns:
 
 
 def _is_numeric(name: str, column: Sequence[str]) -> bool:
-    """Whether at least half of the entries are numbers. The rest are then slips, not labels."""
+    """Whether the first entries, or half of all, are numbers. The rest are then slips."""
+    if all(map(is_number, column[:100])):
+        return True
     others = [cell for cell in column if not is_number(cell)]
     text = [cell for cell in others if not is_gap(cell)]
     count = len(column) - len(others)

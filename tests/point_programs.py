@@ -7,7 +7,7 @@ import numpy as np
 from pinnate import graph as g
 from pinnate.ad.channels import Channels
 from pinnate.ad.derive import pull_back
-from pinnate.backends import Gradient, PointProgram
+from pinnate.backends import Gradient, PointProgram, select
 
 
 class Builder:
@@ -93,3 +93,24 @@ def sample(program, n, seed=0, scale=0.4):
     columns = rng.uniform(-1, 1, (len(program.columns), n))
     seeds = rng.standard_normal((len(program.outputs), n))
     return theta.astype(dtype), columns.astype(dtype), seeds.astype(dtype)
+
+
+def assert_kernels_agree(backend, program, n, scale=0.4):
+    """Every method of `backend`'s kernel gives what the NumPy backend's does."""
+    theta, columns, seeds = sample(program, n, scale=scale)
+
+    def results(kernel):
+        kernel.prepare("values", "pullback", "rows")
+        wider = np.full((theta.size, n + 5), 7, theta.dtype)
+        kernel.rows(theta, columns, seeds, wider[:, 2 : 2 + n])
+        assert (wider[:, :2] == 7).all() and (wider[:, 2 + n :] == 7).all()
+        pullbacks = [x for w in (seeds, None) for x in kernel.pullback(theta, columns, w)]
+        return [kernel.values(theta, columns), *pullbacks, wider[:, 2 : 2 + n]]
+
+    kernel = backend.kernel(program)
+    expected = results(select("numpy").kernel(program))
+    for found, wanted in zip(results(kernel), expected, strict=True):
+        assert np.isfinite(wanted).all() and found.dtype == wanted.dtype == theta.dtype
+        tolerance = 500 * np.finfo(theta.dtype).eps * np.abs(wanted).max(initial=0)
+        np.testing.assert_allclose(found, wanted, rtol=0, atol=tolerance)
+    assert kernel.backend == backend.name

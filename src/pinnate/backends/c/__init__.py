@@ -9,6 +9,7 @@ from ..reference import NumpyBackend
 from . import source
 from .cache import request
 from .compiler import CompileError, Compiler, candidates
+from .function import fused_function
 from .kernel import CKernel
 
 __all__ = ["CBackend", "CompileError", "find_compiler"]
@@ -37,3 +38,6 @@ class CBackend(NumpyBackend):
 
     def kernel(self, program: PointProgram) -> Kernel:
         return CKernel(self.compiler, program)
+
+    def function(self, inputs: Sequence[Node], outputs: Sequence[Node]) -> Callable[..., list[Any]]:
+        return fused_function(self.compiler, inputs, outputs)

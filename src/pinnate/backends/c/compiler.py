@@ -82,7 +82,7 @@ def _commands(chosen: str) -> Iterator[list[str]]:
 
 
 def candidates(chosen: str = "") -> Iterator[Compiler]:
-    """The installed compilers, best first, with the flags to try; only the `chosen` one if given."""
+    """The `chosen` compiler or else all that are installed, best first, with the flags to try."""
     native = "-mcpu=native" if platform.machine() in ("aarch64", "arm64") else "-march=native"
     for name, *words in _commands(chosen.strip()):
         if path := shutil.which(name):

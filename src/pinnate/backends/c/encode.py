@@ -33,8 +33,8 @@ def _panels(matrix: np.ndarray) -> np.ndarray:
 class Encoding:
     """`code`, the uniforms that make up the table, and the gradient's entry for each sum.
 
-    The gradient is one for each point if `rows` is its length, and summed if that is None. `cost` is
-    about the number of operations a point.
+    The gradient is one for each point if `rows` is its length, and summed if that is None. `cost`
+    is about the number of operations a point.
     """
 
     def __init__(

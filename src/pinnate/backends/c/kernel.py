@@ -19,6 +19,7 @@ from . import source
 from .cache import request
 from .compiler import CompileError, Compiler
 from .encode import Encoding
+from .memory import Scratch
 
 #: A thread must get this many operations to be worth waking.
 _LEAST_WORK = 400_000
@@ -35,25 +36,8 @@ _Program = ctypes.c_int64 * 7
 _Call = ctypes.c_int64 * 11
 
 
-def aligned_empty(size: int) -> np.ndarray:
-    """Zeroed bytes that start on a cache line."""
-    raw = np.zeros(size + 64, np.uint8)
-    return raw[-raw.ctypes.data % 64 :][:size]
-
-
-class _Scratch(threading.local):
-    """The memory that a calling thread lends to the workers. All kernels share it."""
-
-    size = 0
-
-    def address(self, size: int) -> int:
-        if size > self.size:
-            self._memory = aligned_empty(size)
-            self._address, self.size = self._memory.ctypes.data, size
-        return self._address
-
-
-_scratch = _Scratch()
+#: All kernels share it, so it stays in cache and memory does not grow with their number.
+_scratch = Scratch()
 
 
 class _Method:

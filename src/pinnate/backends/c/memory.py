@@ -1,0 +1,26 @@
+"""Memory for compiled code, which allocates none of its own."""
+
+import threading
+
+import numpy as np
+
+#: In bytes. No vector is longer.
+CACHE_LINE = 64
+
+
+def aligned_bytes(size: int) -> np.ndarray:
+    """Zeroed bytes that start on a cache line."""
+    raw = np.zeros(size + CACHE_LINE, np.uint8)
+    return raw[-raw.ctypes.data % CACHE_LINE :][:size]
+
+
+class Scratch(threading.local):
+    """A block for each calling thread, as large as the largest that it has asked for."""
+
+    _size = 0
+
+    def address(self, size: int) -> int:
+        if size > self._size:
+            memory = aligned_bytes(size)
+            self._memory, self._address, self._size = memory, memory.ctypes.data, size
+        return self._address

@@ -25,6 +25,17 @@ typedef struct call {
 #define PANEL (ROW / 2)
 #endif
 
+/* A loop over a register block. Its fixed bound lets it be unrolled before it is inlined. */
+#define BLOCK(i, count, most) UNROLL for (int i = 0; i < most; i++) if (i < count)
+
+/* Load x here and once. Left alone, compilers load it again for each use, or spill the sums. */
+INLINE vec held(vec x) {
+#if defined(__x86_64__)
+    __asm__ volatile("" : "+v"(x));
+#endif
+    return x;
+}
+
 /* Moving rows in and out */
 
 /* A short tile repeats its first point, as zeros could give NaN, with a seed of zero. */
@@ -107,16 +118,15 @@ STEP(step_put) { indexed(t, a, 1); }
 /* Products with a matrix, packed in panels of 4, 2 and 1 columns */
 
 INLINE void product_block(int columns, int vectors, word k, const vec *x, const real *w, vec *y) {
-    vec sum[4][ROW];
-    UNROLL for (int j = 0; j < columns; j++)
-        UNROLL for (int v = 0; v < vectors; v++) sum[j][v] = x[v] * w[j];
-    for (const real *end = w + (k - 1) * columns; w < end;) {
-        x += ROW, w += columns;
-        UNROLL for (int j = 0; j < columns; j++)
-            UNROLL for (int v = 0; v < vectors; v++) sum[j][v] += x[v] * w[j];
+    vec sum[4][ROW] = {{{0}}}, in[ROW];
+    _Pragma("GCC unroll 2") for (word i = 0; i < k; i++, x += ROW, w += columns) {
+        BLOCK(v, vectors, ROW) in[v] = columns > 2 ? held(x[v]) : x[v];
+        BLOCK(j, columns, 4) {
+            vec weight = splat(w[j]);
+            BLOCK(v, vectors, ROW) sum[j][v] += in[v] * weight;
+        }
     }
-    UNROLL for (int j = 0; j < columns; j++)
-        UNROLL for (int v = 0; v < vectors; v++) y[j * ROW + v] = sum[j][v];
+    BLOCK(j, columns, 4) BLOCK(v, vectors, ROW) y[j * ROW + v] = sum[j][v];
 }
 
 STEP(step_product) {
@@ -191,11 +201,16 @@ INLINE void outer_block(int rows, const tile *t, const word *a, word i, word j) 
     vec sum[3][4] = {{{0}}};
     for (const word *pair = a + 4; pair < a + 4 + 2 * a[3]; pair += 2) {
         const vec *x = AT(pair[0] + i), *y = AT(pair[1] + j);
-        UNROLL for (int v = 0; v < ROW; v++)
-            UNROLL for (int c = 0; c < 4; c++)
-                UNROLL for (int r = 0; r < rows; r++) sum[r][c] += x[r * ROW + v] * y[c * ROW + v];
+        UNROLL for (int v = 0; v < ROW; v++) {
+            vec left[3];
+            BLOCK(r, rows, 3) left[r] = held(x[r * ROW + v]);
+            UNROLL for (int c = 0; c < 4; c++) {
+                vec right = held(y[c * ROW + v]);
+                BLOCK(r, rows, 3) sum[r][c] = held(sum[r][c] + left[r] * right);
+            }
+        }
     }
-    UNROLL for (int r = 0; r < rows; r++)
+    BLOCK(r, rows, 3)
         add_quad(t->sums + (a[2] + (i + r) * quads + j / 4) * (QUAD / LANES), sum[r]);
 }
 

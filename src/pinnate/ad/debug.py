@@ -64,7 +64,10 @@ class Origins:
         self.assign(derived, origin and origin._replace(derivative=True))
 
     def follow(
-        self, outputs: Sequence[Node], rewrite: Callable[[list[Node]], list[Node]], into: "Origins"
+        self,
+        outputs: Sequence[Node],
+        rewrite: Callable[[list[Node]], Sequence[Node]],
+        into: "Origins",
     ) -> None:
         """Hand the origins under `outputs` on to the nodes that `rewrite` makes of them."""
         order = g.walk(outputs)

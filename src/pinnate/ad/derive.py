@@ -1,11 +1,14 @@
 """Differentiation as passes over a graph: forward rules, and reverse mode by transposing them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from .. import graph as g
 from ..errors import TraceError
 from ..graph import Node
 from .rules import CONSTANT_OPS, FORWARD, LINEAR_POSITIONS, TRANSPOSE, Tangent
+
+#: Is shown each node, with the tangent or cotangent that its rule made.
+Observer = Callable[[Node, Node], None] | None
 
 
 def varying_operands(node: Node) -> Sequence[Node]:
@@ -22,8 +25,9 @@ class Derivation:
     call on one of them gives the next order and reuses the lower ones.
     """
 
-    def __init__(self, seeds: Mapping[Node, Tangent]) -> None:
+    def __init__(self, seeds: Mapping[Node, Tangent], observer: Observer = None) -> None:
         self._tangents = dict(seeds)
+        self._observer = observer
 
     def __call__(self, output: Node) -> Tangent:
         known = self._tangents
@@ -35,16 +39,24 @@ class Derivation:
         return known[output]
 
     def _step(self, node: Node) -> Tangent:
-        return FORWARD[node.op](node, [self._tangents.get(a) for a in node.args])
+        tangent = FORWARD[node.op](node, [self._tangents.get(a) for a in node.args])
+        if self._observer and tangent:
+            self._observer(node, tangent)
+        return tangent
 
 
-def push_forward(outputs: Iterable[Node], seeds: Mapping[Node, Tangent]) -> list[Tangent]:
+def push_forward(
+    outputs: Iterable[Node], seeds: Mapping[Node, Tangent], observer: Observer = None
+) -> list[Tangent]:
     """The tangents of `outputs`, given those of some nodes under them."""
-    return list(map(Derivation(seeds), outputs))
+    return list(map(Derivation(seeds, observer), outputs))
 
 
 def transpose_linear(
-    outputs: Sequence[Tangent], cotangents: Sequence[Tangent], inputs: Sequence[Node]
+    outputs: Sequence[Tangent],
+    cotangents: Sequence[Tangent],
+    inputs: Sequence[Node],
+    observer: Observer = None,
 ) -> list[Tangent]:
     """The cotangents of `inputs`, in which `outputs` must be linear."""
     found: dict[Node, Node] = {}
@@ -70,13 +82,18 @@ def transpose_linear(
             cotangent = found.pop(node)
             for i in positions:
                 accumulate(node.args[i], TRANSPOSE[node.op](node, cotangent, i))
+                if observer and node.args[i] in found:
+                    observer(node, found[node.args[i]])
     return [found.get(node) for node in inputs]
 
 
 def pull_back(
-    outputs: Sequence[Node], cotangents: Sequence[Tangent], inputs: Sequence[Node]
+    outputs: Sequence[Node],
+    cotangents: Sequence[Tangent],
+    inputs: Sequence[Node],
+    observer: Observer = None,
 ) -> list[Tangent]:
     """The cotangents of `inputs`, which may be any distinct nodes and count as independent."""
     directions = [g.variable(x.shape, x.dtype) for x in inputs]
-    tangents = push_forward(outputs, dict(zip(inputs, directions, strict=True)))
-    return transpose_linear(tangents, cotangents, directions)
+    tangents = push_forward(outputs, dict(zip(inputs, directions, strict=True)), observer)
+    return transpose_linear(tangents, cotangents, directions, observer)

@@ -84,6 +84,11 @@ def _logabsdet(t: Node, y: Node, a: Node) -> Node:
     return g.reshape(trace, y.shape)
 
 
+def _custom(node: Node, tangents: Sequence[Tangent]) -> Tangent:
+    tangent = node.attr(node.args[1:], tangents[1:])
+    return tangent and g.cast(tangent, node.dtype)
+
+
 _REARRANGEMENTS = (
     *("cast", "broadcast", "reshape", "transpose", "slice", "embed", "concat"),
     *("gather", "scatter", "sum", "cumsum"),
@@ -139,7 +144,7 @@ FORWARD: dict[str, ForwardRule] = {
         lambda t, x, a, b: neg(g.solve(a, g.matmul(t, x))), lambda t, x, a, b: g.solve(a, t)
     ),
     "logabsdet": _by_operand(_logabsdet),
-    "custom": lambda node, tangents: node.attr(node.args[1:], tangents[1:]),
+    "custom": _custom,
 }
 
 

@@ -79,6 +79,8 @@ class Scope:
         self.bindings: dict[Node, Any] = {}
         self.values: dict[Node, Any] = {}
         self.origins = Origins() if DEBUGGING.get() else None
+        #: An array of a library other than NumPy, such as CuPy, to which all values then go.
+        self.device: Any = None
         self._serials = itertools.count()
         self._captured: dict[Hashable, Node] = {}
 
@@ -98,6 +100,9 @@ class Scope:
         key = ("traced", next(self._serials)), shape, dtype
         node: Node = MEMO.get(key, g.symbol, *key)
         self.bindings[node] = binding
+        if not isinstance(binding, np.ndarray | None):
+            device = binding.scope.device if isinstance(binding, Traced) else binding
+            self.device = self.device if device is None else device
         return node
 
     def bind(self, x: Any) -> Node:
@@ -137,7 +142,10 @@ class Scope:
                 if node.args:
                     known[node] = g.function(node)(*[known[a] for a in node.args])
                 else:
-                    known[node] = node.value if node.op == "const" else self._input(node)
+                    leaf = node.value if node.op == "const" else self._input(node)
+                    known[node] = (
+                        leaf if self.device is None else np.asarray(leaf, like=self.device)
+                    )
         return known[output]
 
     def _input(self, symbol: Node) -> Any:

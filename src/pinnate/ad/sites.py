@@ -15,6 +15,10 @@ Site = tuple[str, int]
 _LIBRARIES = (f"{Path(__file__).parents[1]}{os.sep}", f"{Path(np.__file__).parent}{os.sep}")
 
 
+class ArgumentError(TraceError, TypeError, ValueError):
+    """A transform got an argument, or its function gave a result, of the wrong kind or shape."""
+
+
 def user_site() -> Site:
     """The innermost running line that is neither pinnate's nor NumPy's."""
     frame = sys._getframe(2)

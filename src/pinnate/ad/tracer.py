@@ -295,8 +295,8 @@ class Tracer(Traced):
     __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
     __eq__, __ne__ = _comparison("equal", False), _comparison("not_equal", True)
 
-    T, mT = property(np.transpose), property(np.matrix_transpose)
-    real, imag = property(np.real), property(np.imag)
+    T, mT = property(_method(np.transpose)), property(_method(np.matrix_transpose))
+    real, imag = property(_method(np.real)), property(_method(np.imag))
     flatten = _method(np.ravel)
 
 

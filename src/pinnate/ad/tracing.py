@@ -4,12 +4,13 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from .. import graph as g
+from ..backends.replay import numpy_function
 from ..graph import Node
-from .debug import Origins
 from .leaves import role_of, with_role
 from .memo import MEMO, memoised
-from .replay import Replay, owned
 from .scope import Scope, Traced, as_array
 from .sites import trace_error, user_site
 from .tracer import Tracer, innermost, is_weak
@@ -44,11 +45,7 @@ def realise(outputs: Nodes, source: Scope, extra: Mapping[Node, Any] | None = No
     values = [bindings[x] for x in inputs]
     target = innermost(values)
     if target is None:
-        arrays = dict(zip(inputs, values, strict=True))
-        if source.origins:
-            results = _checked(outputs, arrays, source.origins)
-        else:
-            results = MEMO.get((Replay, outputs), Replay, outputs)(arrays, source.values)
+        results = _run(outputs, dict(zip(inputs, values, strict=True)), source)
         MEMO.end_call()
         return results
     new = tuple(map(target.node, values))
@@ -59,13 +56,38 @@ def realise(outputs: Nodes, source: Scope, extra: Mapping[Node, Any] | None = No
     return [Tracer(node, target, site) for node in _substituted(outputs, inputs, new)]
 
 
-def _checked(outputs: Nodes, inputs: dict[Node, Any], origins: Origins) -> list[Any]:
-    run = Scope("debug_nans")
+_replay = memoised(numpy_function)
+
+
+def _run(outputs: Nodes, inputs: dict[Node, Any], source: Scope) -> list[Any]:
+    if not source.origins and all(isinstance(x, np.ndarray) for x in inputs.values()):
+        given = inputs | source.values
+        with np.errstate(all="ignore"):
+            return _replay(tuple(given), outputs)(*given.values())
+    # Node by node: to stop at the first NaN, or to leave the work to the arrays' own library.
+    run = Scope(source.name)
     run.bindings = inputs
+    run.device = next((x for x in inputs.values() if not isinstance(x, np.ndarray)), None)
     for node in g.walk(outputs):
         run.value(node)
-        origins.check(node, run.values)
-    return [owned(run.values[node]) for node in outputs]
+        if source.origins:
+            source.origins.check(node, run.values)
+    return [as_array(run.values[node]).copy() for node in outputs]
+
+
+@memoised
+def _batched(outputs: Nodes, old: Nodes, new: Nodes, size: int) -> Nodes:
+    return tuple(g.batch(outputs, dict(zip(old, new, strict=True)), size))
+
+
+def batched(outputs: Nodes, inputs: Nodes, size: int, scope: Scope) -> tuple[Nodes, Nodes]:
+    """`outputs` and `inputs` of `scope`, each with a new first axis."""
+    new = tuple(g.symbol(("batch", x), (size, *x.shape), x.dtype) for x in inputs)
+    if scope.origins:
+        scope.origins.follow(
+            outputs, lambda n: _batched(tuple(n), inputs, new, size), scope.origins
+        )
+    return _batched(outputs, inputs, new, size), new
 
 
 def closed(outputs: Sequence[Node], scope: Scope, inputs: Mapping[Node, Node]) -> list[Node]:

@@ -15,6 +15,7 @@ import numpy as np
 
 from .leaves import Role, is_array, role_of, with_role
 from .scope import as_array
+from .sites import ArgumentError
 
 
 class Record:
@@ -149,12 +150,34 @@ def branches_at(structure: Structure, tree: Any, what: str = "The trees") -> lis
     found = (structure.kind if sequences else type(tree), keys, len(children))
     if found != (structure.kind, structure.keys, len(structure.children)):
         expected = f"{structure.kind.__name__} of {structure.keys or len(structure.children)}"
-        raise ValueError(
+        raise ArgumentError(
             f"{what} differ in structure: expected a {expected}, "
             f"got a {type(tree).__name__} of {keys or len(children)}."
         )
     pairs = zip(structure.children, children, strict=True)
     return [part for child, branch in pairs for part in branches_at(child, branch, what)]
+
+
+def spread(prefix: Any, tree: Any, what: str) -> list[int | None]:
+    """An axis or None for each leaf of `tree`, from a tree in which one may stand for a branch.
+
+    A module's frozen arrays get None: `tree_map` does not stack them either.
+    """
+    opened = _open(tree)
+    if isinstance(tree, Record):
+        leaves, structure = flatten(tree)
+        axes = branches_at(structure, prefix, what) if _open(prefix) else [prefix] * len(leaves)
+        return [None if role_of(leaf) else axis for leaf, axis in zip(leaves, axes, strict=True)]
+    if opened is None:
+        if _open(prefix):
+            raise ArgumentError(f"{what} has {prefix!r} for a single {type(tree).__name__}.")
+        return [None if is_array(prefix) else prefix] * len(flatten(tree)[0])
+    keys, children = opened[0], list(opened[1])
+    own_keys, parts = _open(prefix) or (keys, [prefix] * len(children))
+    if (own_keys, len(parts := list(parts))) != (keys, len(children)):
+        raise ArgumentError(f"{what} has {prefix!r} for a branch of {keys or len(children)}.")
+    pairs = zip(parts, children, strict=True)
+    return [axis for part, child in pairs for axis in spread(part, child, what)]
 
 
 def tree_map(

@@ -80,9 +80,9 @@ INLINE vec pn_tanh(vec x) {
     vec a = pn_abs(x);
     a = SELECT(a > 20, splat(20), a);
     vec rounded = a * (2 * LOG2_E) + ROUNDER, r = (a + a) - (rounded - ROUNDER) * LN2;
-    vec scale = two_to(rounded), even = pade_even(r), odd = pade_odd(r);
-    vec less = scale - 1, more = scale + 1;
-    vec y = (less * even + more * odd) / (more * even + less * odd);
+    vec even = pade_even(r), odd = pade_odd(r);
+    vec shared = (two_to(rounded) * (real)0.5 - (real)0.5) * (even + odd);
+    vec y = (shared + odd) / (shared + even);
     return (vec)((bits)y | ((bits)x & SIGN));
 }
 

@@ -9,7 +9,7 @@ import numpy as np
 from .. import graph as g
 from ..errors import ProblemError
 from ..graph import Node
-from .axis import Axis, Label, coordinate_node, dummy_node, names_read
+from .axis import Axis, coordinate_node, dummy_node, names_read
 from .expansion import Expansion, describe_shape
 from .scalar import Scalar, Tensor, call, each, nodes_of, select, with_nodes
 
@@ -96,7 +96,7 @@ def at(expansion: Expansion, value: Tensor, *rest: Any) -> Tensor:
     """`rest` is a place for each name, then the value outside if there is one, then the names."""
     names = rest[-1]
     places, outside = rest[: len(names)], rest[len(names) : -1]
-    present = set(g.walk(nodes_of(value)))
+    present = g.walk(nodes_of(value))
     axes = {axis.name: axis for axis in expansion.axes}
     moves: dict[Node, Node] = {}
     for name, place in zip(names, places, strict=True):
@@ -109,7 +109,7 @@ def at(expansion: Expansion, value: Tensor, *rest: Any) -> Tensor:
 
     inside, kept = g.constant(True), dict(moves)
     for variable, place in moves.items():
-        for axis in _ranges(variable.attr, axes, present):
+        for axis in _ranges(variable, axes, present):
             low, high = axis.low - axis.slack, axis.high + axis.slack
             within = g.apply("and", g.apply("le", low, place), g.apply("le", place, high))
             inside = g.apply("and", inside, within)
@@ -118,8 +118,13 @@ def at(expansion: Expansion, value: Tensor, *rest: Any) -> Tensor:
     return each(partial(select, Scalar(inside)), replaced(value, kept), replaced(outside[0], moves))
 
 
-def _ranges(label: Label, axes: dict[str, Axis], nodes: set[Node]) -> list[Axis]:
-    """The ranges of a coordinate beyond which `nodes` have no value: the domain's, a table's."""
-    tables = sorted((n.attr for n in nodes if n.op == "within"), key=lambda a: (a.low, a.high))
-    known = [*axes.values(), *tables] if label.role == "coordinate" else []
-    return [axis for axis in known if axis.name == label.name and not axis.periodic]
+def _ranges(variable: Node, axes: dict[str, Axis], nodes: Sequence[Node]) -> list[Axis]:
+    """The ranges beyond which `nodes` have no value: the domain's, a table's, a field's."""
+    ranges = [axis for name, axis in axes.items() if coordinate_node(name) is variable]
+    for node in nodes:
+        if node.op in ("within", "field"):
+            own = node.attr.ranges if node.op == "field" else [node.attr]
+            ranges += [
+                axis for axis, x in zip(own, node.args, strict=True) if axis and x is variable
+            ]
+    return [axis for axis in dict.fromkeys(ranges) if not axis.periodic]

@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ..errors import ProblemError
 from ..expr import printing
 from ..expr.printing import LATEX, TEXT, words
+from ..geometry import Domain, Region
+from .checks import check
 from .exact import exact_functions
 from .statement import Statement, embedded, term_names
 from .symbols import Field, Unknown, sought_in
 from .terms import Term, placed
-
-if TYPE_CHECKING:
-    from ..geometry import Domain
 
 
 class Problem:
@@ -43,12 +42,11 @@ class Problem:
         name: str | None = None,
         settings: Mapping[str, Any] | None = None,
     ) -> None:
-        if not hasattr(domain, "embed"):
+        if not isinstance(domain, Domain):
             raise ProblemError(
-                f"Problem takes a domain first, such as Box(x=(0, 1)), not {domain!r}."
+                f"Problem takes a domain first, made from Box, Ball, Polygon, Time and Sweep with "
+                f"*, -, | and &, not {domain!r}."
             )
-        if domain.is_empty:
-            raise ProblemError(f"The domain {domain} is empty. Check the shapes that make it up.")
         if settings is not None and not isinstance(settings, Mapping):
             raise ProblemError("settings is a dict of defaults for solve, such as {'points': 500}.")
         self.domain, self.name, self.settings = domain, name, dict(settings or {})
@@ -67,6 +65,7 @@ class Problem:
         self.unknowns = {label: s for label, s in sought.items() if isinstance(s, Unknown)}
         self.field_regions = {label: regions[label] for label in self.fields}
         self._exact = exact_functions(exact, sought, domain.axes)
+        check(statements, regions)
         self.residuals = tuple(statement.residual() for statement in statements)
 
     def _require_distinct_names(self, mentioned: Sequence[Field | Unknown]) -> None:
@@ -80,7 +79,7 @@ class Problem:
                 )
             taken[s.name] = kind
 
-    def _region_of(self, field: Field) -> Any:
+    def _region_of(self, field: Field) -> Region:
         known = [axis.name for axis in self.domain.axes]
         if foreign := [name for name in field.names if name not in known]:
             raise ProblemError(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -12,10 +12,8 @@ from .. import graph as g
 from ..expr import Frame, as_expr, coordinate_node
 from ..expr.scalar import Tensor
 from ..expr.table import strip_marks
+from ..geometry import Region
 from ..graph import Node
-
-if TYPE_CHECKING:
-    from ..geometry import Region
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -14,13 +14,11 @@ from ..errors import ProblemError, warn
 from ..expr import coordinate_node, names_read
 from ..expr.expansion import Expansion, describe_shape
 from ..expr.scalar import Tensor, is_zero, tensor
+from ..geometry import Domain, Region
 from ..graph import Node
 from .residuals import Residual, finished, real_parts
 from .symbols import Field, Unknown, readings, sought_in
 from .terms import Data, Eq, Term, described, placed
-
-if TYPE_CHECKING:
-    from ..geometry import Domain, Region
 
 _LONGEST_NAME = 24
 
@@ -225,7 +223,7 @@ class Statement:
 
 def embedded(domain: Domain, region: Region, subject: str) -> Region:
     """`region` over all of the domain's coordinates, if it is a part of the domain."""
-    if not hasattr(region, "draw"):
+    if not isinstance(region, Region):
         raise ProblemError(f"{subject} has on={region!r}, which is not a region.")
     try:
         region = region if region.is_empty else domain.embed(region)

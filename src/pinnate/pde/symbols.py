@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,10 +17,8 @@ from ..expr.axis import merge_frames
 from ..expr.expression import Named
 from ..expr.rules import require_order
 from ..expr.table import strip_marks
+from ..geometry import Region
 from ..graph import Node
-
-if TYPE_CHECKING:
-    from ..geometry import Region
 
 #: Operations that treat their operand as a function, and not as one value.
 _NONLOCAL = (
@@ -42,6 +41,15 @@ class FieldPart(NamedTuple):
     field: Field
     part: int
     orders: tuple[int, ...]
+
+    @property
+    def ranges(self) -> list[Axis | None]:
+        """For each of the field's coordinates, the range to which its own region confines it."""
+        bounds = self.field.on.bounds if isinstance(self.field.on, Region) else {}
+        return [
+            replace(axis, low=ends[0], high=ends[1]) if (ends := bounds.get(axis.name)) else None
+            for axis in self.field.axes
+        ]
 
 
 def field_node(field: Field, part: int, orders: Sequence[int], args: Sequence[Node]) -> Node:

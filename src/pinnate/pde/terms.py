@@ -5,16 +5,15 @@ from __future__ import annotations
 import math
 import numbers
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ..errors import ProblemError, TraceError
 from ..expr import Expr, as_expr, keyword_points
+from ..expr.axis import merge_frames
 from ..expr.printing import LATEX, TEXT, show, words
-
-if TYPE_CHECKING:
-    from ..geometry import Region
+from ..geometry import Region
 
 
 class Term:
@@ -79,11 +78,11 @@ class Eq(Term):
         points: int | None = None,
         name: str | None = None,
     ) -> None:
-        if hasattr(rhs, "draw"):
+        if isinstance(rhs, Region):
             raise ProblemError(f"Eq takes its region as a keyword: write Eq({lhs}, 0, on=...).")
         super().__init__(name, lhs, rhs)
         self.lhs, self.rhs = self.expressions
-        if on is not None and not hasattr(on, "draw"):
+        if on is not None and not isinstance(on, Region):
             raise self.refusal(
                 f"has on={on!r}, which is not a region. Write on=domain.boundary, "
                 "on=domain.at(x=0), on=domain.where(x > 0), or join regions with |."
@@ -98,7 +97,8 @@ class Eq(Term):
             )
         self.weight, self.points = float(weight), None if points is None else int(points)
         if self.lhs.has_shape and self.rhs.has_shape:
-            self.require_shapes(self.lhs.shape, self.rhs.shape)
+            frame = merge_frames(e.frame for e in self.expressions)
+            self.require_shapes(*[e.components(frame).shape for e in self.expressions])
 
     def require_shapes(self, left: tuple[int, ...], right: tuple[int, ...]) -> None:
         """Both sides must have one shape, unless one of them is a plain number."""

@@ -1,0 +1,201 @@
+"""Equations, and initial and boundary conditions, that seem to be missing.
+
+Counting conditions cannot prove a problem ill-posed, so these checks only warn.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ... import graph as g
+from ...ad.derive import push_forward
+from ...expr import Axis, coordinate_node, names_read
+from ...expr.scalar import ZERO
+from ...geometry import Region
+from ...graph import Node
+from ..statement import Statement
+from ..symbols import Field, field_node, readings
+from .probe import attempt, completed, draw, generator, inputs, length, place
+
+
+def check_variation(statement: Statement) -> None:
+    """Warn of an equation that varies along a coordinate on which none of its fields depends."""
+    region = statement.region
+    if region is None or not statement.readings:
+        return
+    unmatched = set(names_read(statement.rows)) - set(names_read(statement.readings))
+    for axis in region.axes:
+        relevant = _is_interior(statement) or axis.kind == "sweep"
+        if axis.name in unmatched and axis.name not in region.fixed and relevant:
+            statement.warn(
+                f"varies with {axis.name}, and none of its fields does, so it can hardly hold for "
+                f"every {axis.name}. List {axis.name} among the Field's coordinates."
+            )
+
+
+def check_conditions(statements: Sequence[Statement]) -> None:
+    axes = statements[0].domain.axes
+    space = [axis for axis in axes if axis.kind == "space"]
+    for group in _coupled(statements):
+        if any(s.kind != "equation" for s in group):  # data or an energy may stand in for any
+            continue
+        _check_equations(group)
+        for axis in axes:
+            if axis.kind == "time" or (space == [axis] and not axis.periodic):
+                _check_count(group, axis)
+        if len(space) > 1:
+            _check_boundary(group, space)
+
+
+def _coupled(statements: Sequence[Statement]) -> list[list[Statement]]:
+    """The terms, in groups that share no field."""
+    groups: list[tuple[set[Field], list[Statement]]] = []
+    for statement in statements:
+        fields, members = set(statement.fields), [statement]
+        for other in [group for group in groups if group[0] & fields]:
+            fields, members = fields | other[0], other[1] + members
+        groups = [*[group for group in groups if not group[0] & fields], (fields, members)]
+    return [members for _, members in groups]
+
+
+def _is_interior(statement: Statement) -> bool:
+    return statement.region is not None and statement.region.dimension == statement.domain.dimension
+
+
+def _order(reading: Node, name: str) -> int | None:
+    """How often a reading is differentiated along `name`; None if it does not move with it."""
+    field, _, orders = reading.attr
+    if name not in field.names:
+        return None
+    i = field.names.index(name)
+    return orders[i] if name in names_read([reading.args[i]]) else None
+
+
+def _settled(group: Sequence[Statement], names: Sequence[str]) -> set[Field]:
+    """The fields that a transform or a formula may already fix along these coordinates."""
+    fields = {f for s in group for f in s.fields if set(names_read(f.formula_parts)) & set(names)}
+    for s in filter(_is_interior, group):
+        for row in s.rows:
+            read = readings([row])
+            if len(read) == 1 and not any(read[0].attr.orders):
+                fields.add(read[0].attr.field)
+    return fields
+
+
+def _check_equations(group: Sequence[Statement]) -> None:
+    """Each field of all the coordinates needs an equation in the interior."""
+    interior = list(filter(_is_interior, group))
+    fields = [f for s in interior for f in s.fields if len(f.names) == len(s.domain.axes)]
+    fields = list(dict.fromkeys(fields))
+    count = sum(len(s.rows) for s in interior)
+    if count < len(fields):
+        interior[0].warn(
+            f"belongs to a system of {count} equation{'s' * (count > 1)} for {len(fields)} fields "
+            f"({', '.join(f.name for f in fields)}), so the solution may not be unique. Add the "
+            "missing equation, or Data."
+        )
+
+
+def _check_count(group: Sequence[Statement], axis: Axis) -> None:
+    """Along time, or the one spatial coordinate, each order of derivative needs a condition."""
+    name, settled = axis.name, _settled(group, [axis.name])
+    by_field: dict[tuple[Field, int], int] = {}
+    by_row: list[tuple[int, Statement]] = []
+    given = 0
+    for s in group:
+        places = {part.fixed.get(name) for part in s.region.parts} if s.region else set()
+        for row in s.rows:
+            read = [n for n in readings([row]) if name in n.attr.field.names]
+            if all(n.attr.field in settled for n in read):
+                continue
+            orders = {n: order for n in read if (order := _order(n, name)) is not None}
+            given += len(places - {None}) if orders else 1
+            if None not in places or not (axis.kind == "time" or _is_interior(s)):
+                continue
+            orders = {n: order for n, order in orders.items() if n.attr.field not in settled}
+            by_row.append((max(orders.values(), default=0), s))
+            for n, order in orders.items():
+                by_field[n.attr[:2]] = max(order, by_field.get(n.attr[:2], 0))
+    needed = min(sum(by_field.values()), sum(order for order, _ in by_row))
+    if given >= needed:
+        return
+    order, statement = max(by_row, key=lambda pair: pair[0])
+    fields = list(dict.fromkeys(field.name for (field, _), n in by_field.items() if n))
+    kind = "initial" if axis.kind == "time" else "boundary"
+    subject = (
+        f"{fields[0]}.d({name})" if given and order > 1 and axis.kind == "time" else fields[-1]
+    )
+    statement.warn(
+        f"is of order {order} in {name}, and the problem has {given} of the {needed} {kind} "
+        f"conditions that {', '.join(fields)} would need, so the solution may not be unique. Add "
+        f"what is missing, as in Eq({subject}, ..., on=domain.{kind})."
+    )
+
+
+def _check_boundary(group: Sequence[Statement], space: Sequence[Axis]) -> None:
+    names = [axis.name for axis in space if not axis.periodic]
+    settled, domain = _settled(group, names), group[0].domain
+    equations = [
+        s
+        for s in filter(_is_interior, group)
+        if any(_order(n, x) for n in s.readings for x in names if n.attr.field not in settled)
+    ]
+    if not equations or domain.boundary.is_empty or any(_is_pinned(s, names) for s in group):
+        return
+    walls = [s.region for s in group if s.region and _is_wall(s.region, domain)]
+    if not walls:
+        return equations[0].warn(
+            "has spatial derivatives, and the problem has no boundary condition, so the solution "
+            "may not be unique. Add one, as in Eq(..., on=domain.boundary), or make the Box "
+            "periodic."
+        )
+    samples = draw(domain.boundary)
+    bare = ~np.any([wall.contains(samples.points) for wall in walls], axis=0)
+    for s in equations if bare.any() else ():
+        assert s.region
+        open_ = bare & s.region.contains(samples.points) & _is_elliptic(s, space, inputs(samples))
+        if open_.sum() > 1:
+            return s.warn(
+                f"has no boundary condition near {place(samples.points, int(open_.argmax()))}, so "
+                "the solution may not be unique. None is implied: for an insulated or free wall, "
+                "write it out, as in Eq(dn(u), 0, on=...)."
+            )
+
+
+def _is_pinned(statement: Statement, names: Sequence[str]) -> bool:
+    """Whether it is a condition written with `at`, such as u.at(x=0) = u.at(x=1)."""
+    read = statement.readings
+    integrals = any(node.op == "integral" for node in g.walk(statement.rows))
+    return not integrals and any(
+        all(name in n.attr.field.names and _order(n, name) is None for n in read) for name in names
+    )
+
+
+def _is_wall(region: Region, domain: Region) -> bool:
+    """Whether some part of `region` is a surface in space, and not a slice in time."""
+    others = {axis.name for axis in domain.axes if axis.kind != "space"}
+    return any(p.dimension + len(others & set(p.fixed)) < domain.dimension for p in region.parts)
+
+
+def _is_elliptic(
+    statement: Statement, space: Sequence[Axis], values: dict[Node, np.ndarray]
+) -> np.ndarray:
+    """Where some row is finite, with second derivatives of one sign along every coordinate.
+
+    That leaves out an axis of symmetry, on which no condition is needed.
+    """
+    rng, found = generator(), np.zeros(length(values), bool)
+    values = completed(statement, statement.rows, values)
+    values |= {node: rng.uniform(0.5, 1, len(found)) for node in statement.readings}
+    for field in statement.fields:
+        here = list(map(coordinate_node, field.names))
+        orders = [[2 * (name == axis.name) for name in field.names] for axis in space]
+        seeds = [{field_node(field, 0, n, here): g.constant(1.0)} for n in orders if any(n)]
+        for row in statement.rows if len(seeds) == len(space) else ():
+            value, *slopes = attempt(
+                [row, *[push_forward([row], s)[0] or ZERO for s in seeds]], values
+            )
+            least = 1e-9 * np.median(np.abs(slopes), axis=1, keepdims=True)
+            one_sign = (np.array(slopes) > least).all(0) | (np.array(slopes) < -least).all(0)
+            found |= np.isfinite(value) & one_sign
+    return found

@@ -69,6 +69,10 @@ class Chart(ABC):
         length = math.prod(extent[name] ** (1 / len(self.names)) for name in self.names)
         return self.measure / length**self.dimension
 
+    def grain(self, tolerance: Tolerance) -> float:
+        """About how far in the unit cube one tolerance is."""
+        return self.share(tolerance) ** (-1 / self.dimension)
+
     @abstractmethod
     def place(self, u: Array) -> Points:
         """The images of points of the cube, one row a dimension. Even spacing stays even."""
@@ -128,7 +132,7 @@ class Curve(Chart):
     def cuts(self, breaks: Iterable[float], tolerance: Tolerance) -> Array:
         """The ends and the `breaks` between them, in order, leaving no sliver."""
         start, stop = self.span
-        gap = SLIVER * (stop - start) / self.share(tolerance)
+        gap = SLIVER * (stop - start) * self.grain(tolerance)
         kept = [start]
         for s in sorted(breaks):
             if kept[-1] + gap < s < stop - gap:

@@ -1,7 +1,7 @@
 """The part of a union of patches on which a condition holds, one comparison at a time."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,7 @@ from .charts import Tolerance
 from .cutting import Halves, divide
 from .normals import Normal, components
 from .patch import Filter, Patch
-from .rules import Array, Points, sequence
+from .rules import Array, Points, select, sequence
 
 _TRIALS = 8
 _STUB = 1e-5
@@ -36,7 +36,6 @@ class Comparison(Filter):
     node: Node
     reads: tuple[str, ...]
     normal: Normal | None
-    tolerance: Tolerance = field(compare=False)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -50,13 +49,15 @@ class Comparison(Filter):
         # On a face along which a equals b, rounding must not decide between a < b and a > b.
         if self.node.op not in ("lt", "le") or not self.reads:
             return None
-        points = patch.place(sequence(_TRIALS, np.full(patch.size, 0.3)))
-        gap = self._gap(points)
-        noise = sum(
-            np.abs(self._gap(points | {name: points[name] + self.tolerance[name]}) - gap)
-            for name in self.reads
-        )
-        return self.node.op == "le" if (np.abs(gap) < noise).all() else None
+        trials = patch.place(sequence(_TRIALS, np.full(patch.size, 0.3)))
+        # Row 0 holds the trial points, and each next row moves one coordinate by its tolerance.
+        rows = np.repeat(np.arange(len(self.reads) + 1), _TRIALS)
+        points = select(trials, np.arange(len(rows)) % _TRIALS)
+        for row, name in enumerate(self.reads, 1):
+            points[name] = points[name] + self.tolerance[name] * (rows == row)
+        gaps = self._gap(points).reshape(-1, _TRIALS)
+        noise = np.abs(gaps - gaps[0]).sum(axis=0)
+        return self.node.op == "le" if (np.abs(gaps[0]) < noise).all() else None
 
     def _gap(self, points: Points) -> Array:
         values = {coordinate_node(name): points[name] for name in self.reads}
@@ -69,7 +70,7 @@ class Comparison(Filter):
                 gap = np.subtract(b, a, dtype=float)
             else:
                 gap = np.where(evaluate_nodes([self.node], values)[0], 1.0, -1.0)
-        gap = np.clip(np.where(np.isnan(gap), -np.inf, gap), -1e300, 1e300)
+        gap = np.clip(np.where(np.isnan(gap), -np.inf, gap), -1e200, 1e200)
         return np.broadcast_to(gap, next(iter(points.values())).shape)
 
 
@@ -115,7 +116,7 @@ def _split(patches: list[Patch], node: Node, tolerance: Tolerance) -> Halves:
         return true + more, false
     normal = patches[0].normal if names_read([node], "normal") else None
     reads = tuple(sorted({*names_read([node]), *(normal.names if normal else ())}))
-    return divide(patches, Comparison(node, reads, normal, tolerance), tolerance)
+    return divide(patches, Comparison(node, reads, normal, tolerance=tolerance))
 
 
 def without_stubs(

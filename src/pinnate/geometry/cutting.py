@@ -6,6 +6,7 @@ a test that varies in two or more dimensions stays on the patch, as a filter.
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -25,17 +26,17 @@ def occupied(patches: Iterable[Patch]) -> list[Patch]:
     return [patch for patch in patches if patch.windows]
 
 
-def divide(patches: Iterable[Patch], test: Filter, tolerance: Tolerance) -> Halves:
+def divide(patches: Iterable[Patch], test: Filter) -> Halves:
     """The pieces that pass the test, and those that fail it."""
     passing: list[Patch] = []
     failing: list[Patch] = []
     for patch in patches:
-        for piece, passes in _pieces(patch, test, tolerance):
+        for piece, passes in _pieces(patch, test):
             (passing if passes else failing).append(piece)
     return passing, failing
 
 
-def _pieces(patch: Patch, test: Filter, tolerance: Tolerance) -> list[tuple[Patch, bool]]:
+def _pieces(patch: Patch, test: Filter) -> list[tuple[Patch, bool]]:
     if test in patch.filters or test.opposite() in patch.filters:
         return [(patch, test in patch.filters)]
     if (verdict := test.verdict(patch)) is not None:
@@ -51,7 +52,9 @@ def _pieces(patch: Patch, test: Filter, tolerance: Tolerance) -> list[tuple[Patc
         return test.margin(patch.middle(len(s)) | curve.point(s))
 
     breaks = _crossings(patch, curve, test) if isinstance(test, Within) else None
-    cuts = curve.cuts(sign_changes(margin, curve.spread) if breaks is None else breaks, tolerance)
+    if breaks is None:
+        breaks = sign_changes(margin, curve.spread)
+    cuts = curve.cuts(breaks, test.tolerance)
     # Off centre, since what only touches a symmetric figure does so in the middle.
     runs = list(curve.runs(cuts, margin(cuts[:-1] + 0.47 * np.diff(cuts)) > 0))
     return [(patch.swap(curve, piece) if len(runs) > 1 else patch, flag) for piece, flag in runs]
@@ -121,8 +124,8 @@ def split(
     outside: list[Patch] = []
     for patch, row in zip(patches, _overlaps(patches, others, tolerance), strict=True):
         rest = [patch]
-        for k in np.flatnonzero(row):
-            halves = [_split_one(piece, others[k], tolerance, side) for piece in rest]
+        for other in compress(others, row):
+            halves = [_split_one(piece, other, tolerance, side) for piece in rest]
             inside += [piece for within, _ in halves for piece in within]
             rest = [piece for _, without in halves for piece in without]
         outside += rest
@@ -131,13 +134,13 @@ def split(
 
 def _split_one(patch: Patch, other: Patch, tolerance: Tolerance, side: int) -> Halves:
     shared = set(patch.charts)
-    tests = [Within(chart, tolerance) for chart in other.charts if chart not in shared]
+    tests = [Within(chart, tolerance=tolerance) for chart in other.charts if chart not in shared]
     inside, outside = [patch], []
     for test in (*tests, *other.filters):
         if side and patch.normal and isinstance(test, Within):
             probe = patch.normal if side > 0 else -patch.normal
             test = replace(test, probe=probe, tolerance=tolerance)
-        inside, failing = divide(inside, test, tolerance)
+        inside, failing = divide(inside, test)
         outside += failing
     if not inside:
         return [], [patch]
@@ -183,5 +186,5 @@ def section(patch: Patch, values: dict[str, float], tolerance: Tolerance) -> lis
             for charts in chart.section(name, value, tolerance)
         ]
     for test in patch.filters:
-        pieces = divide(pieces, test, tolerance)[0]
+        pieces = divide(pieces, test)[0]
     return occupied(pieces)

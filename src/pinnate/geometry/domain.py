@@ -67,6 +67,8 @@ class Domain(Region):
             "Time(t=(start, end)), or name a face with .at(...)."
         )
 
+    # These only tell type checkers that two domains give a domain.
+
     def __or__(self, other: Region) -> "Domain":
         return super().__or__(other)  # type: ignore[return-value]
 
@@ -235,6 +237,8 @@ class Boundary(Region):
         super().__init__(domain.axes, domain._tolerance, faces, "boundary")
         self._owner = domain._operand
         self._named = named
+
+    __iter__ = None  # or Python would try boundary[0], boundary[1], ...
 
     def __getitem__(self, name: str) -> Region:
         if not isinstance(name, str) or name not in self._named:

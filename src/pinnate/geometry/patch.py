@@ -10,14 +10,18 @@ import numpy as np
 
 from .charts import NUDGE, PROBE, SLIVER, Bounds, Chart, Interval, Tolerance
 from .normals import Normal
-from .rules import Array, Mask, Points, select
+from .rules import Array, Mask, Points, select, sequence
 from .search import Window, cover
+from .spheres import Round
+
+_TRIALS = 1024
 
 
 @dataclass(frozen=True, kw_only=True)
 class Filter(ABC):
     """A test of points. It passes those for which it is true or, if not `keep`, the others."""
 
+    tolerance: Tolerance = field(compare=False)
     keep: bool = True
 
     @property
@@ -38,6 +42,10 @@ class Filter(ABC):
         score = self.score(points)
         return score if self.keep else np.where(score == 0, 1e-300, -score)
 
+    def clearance(self, patch: "Patch") -> float:
+        """The margin that points of the patch need, to count towards its size."""
+        return 0.0
+
     def opposite(self) -> "Filter":
         return replace(self, keep=not self.keep)
 
@@ -51,7 +59,6 @@ class Within(Filter):
     """Whether a point, moved a little along `probe` if there is one, belongs to a chart."""
 
     chart: Chart
-    tolerance: Tolerance = field(compare=False)
     probe: Normal | None = None
 
     @property
@@ -69,14 +76,25 @@ class Within(Filter):
         return self.chart.depth(points, self.tolerance) + 1
 
     def verdict(self, patch: "Patch") -> bool | None:
+        wide = grazing = False
         for name, (start, stop) in self.chart.bounds.items():
             (low, high), slack = patch.bounds[name], self.tolerance[name]
-            if high - low > SLIVER * slack:
-                if min(high, stop) - max(low, start) <= slack:
-                    return False
-                if isinstance(self.chart, Interval) and max(start - low, high - stop) <= slack:
-                    return True
-        return None
+            apart = min(high - start, stop - low) <= slack
+            if high - low <= SLIVER * slack:
+                grazing |= apart
+            elif apart or stop - start <= slack:
+                return False
+            elif isinstance(self.chart, Interval) and max(start - low, high - stop) <= slack:
+                return True
+            else:
+                wide = True
+        # A plane that touches a ball shares one point with it, though a probe would find more.
+        return False if wide and grazing and isinstance(self.chart, Round) else None
+
+    def clearance(self, patch: "Patch") -> float:
+        # The band of tolerance around the chart has no size, unless the patch runs along it.
+        scores = self.score(patch.place(sequence(_TRIALS, np.full(patch.size, 0.3))))
+        return NUDGE if self.keep and np.mean(np.abs(scores - 1) < 1) < 0.01 else 0.0
 
     def narrow(self, bounds: Bounds) -> Bounds:
         narrowed = dict(bounds)
@@ -136,8 +154,14 @@ class Patch:
         if not self.filters:
             return [Window(np.zeros(self.size), np.ones(self.size))]
         read = self.reading(name for test in self.filters for name in test.names)
-        free = np.repeat([c in read for c in self.charts], [c.size for c in self.charts])
-        return cover(lambda u: self.margins(self.place(u)), free)
+        tolerance = self.filters[-1].tolerance
+        grain = [
+            SLIVER * chart.grain(tolerance) if chart in read else 0.0
+            for chart in self.charts
+            for _ in range(chart.size)
+        ]
+        clearance = np.array([[test.clearance(self)] for test in self.filters])
+        return cover(lambda u: self.margins(self.place(u)) - clearance, np.array(grain))
 
     @cached_property
     def fraction(self) -> float:
@@ -164,13 +188,17 @@ class Patch:
 
     def middle(self, n: int = 1) -> Points:
         """`n` copies of the image of the cube's centre."""
-        return self.place(np.full((self.size, n), 0.5))
+        return {name: x.repeat(n) for name, x in self._middle.items()}
+
+    @cached_property
+    def _middle(self) -> Points:
+        return self.place(np.full((self.size, 1), 0.5))
 
     def margins(self, points: Points) -> Array:
         return np.array([test.margin(points) for test in self.filters])
 
     def passes(self, points: Points) -> Mask:
-        return (self.margins(points) > 0).all(axis=0)
+        return self.margins(points).min(axis=0) > 0
 
     def contains(self, points: Points, tolerance: Tolerance) -> Mask:
         """Which points lie in its closure."""

@@ -46,7 +46,7 @@ class Region:
         self._tolerance = tolerance
         self._patches = tuple(patches)
         self._label = label
-        self._rim = tuple(rim)
+        self._rim = () if self.has_normal else tuple(rim)
 
     @property
     def coords(self) -> tuple[Expr, ...]:
@@ -163,13 +163,11 @@ class Region:
     @property
     def bounds(self) -> Bounds:
         """A box around it, which may be loose where a curved cut narrows it."""
+        if self.is_empty:
+            return {}
         box = hull(patch.bounds for patch in self._patches)
-        return {
-            axis.name: (min(max(low, axis.low), axis.high), max(min(high, axis.high), axis.low))
-            for axis in self.axes
-            if box
-            for low, high in [box[axis.name]]
-        }
+        ends = {a.name: np.clip(box[a.name], a.low, a.high).tolist() for a in self.axes}
+        return {name: (low, high) for name, (low, high) in ends.items()}
 
     @property
     def fixed(self) -> dict[str, float]:
@@ -209,8 +207,8 @@ class Region:
 
     def between(self, name: str, low: float, high: float) -> "Region":
         """The part on which the coordinate `name` is from `low` to `high`."""
-        test = Within(Interval((name,), low, high), self._tolerance)
-        patches, rim = (divide(g, test, self._tolerance)[0] for g in (self._patches, self._rim))
+        test = Within(Interval((name,), low, high), tolerance=self._tolerance)
+        patches, rim = (divide(g, test)[0] for g in (self._patches, self._rim))
         label = self._qualified("where", f"{low:.12g} <= {name} <= {high:.12g}")
         return self._derive(occupied(patches), label, rim)
 

@@ -67,11 +67,13 @@ class Window(NamedTuple):
         return self.low[:, None] + (self.high - self.low)[:, None] * u
 
 
-def cover(margins: Callable[[Array], Array], free: Mask) -> list[Window]:
+def cover(margins: Callable[[Array], Array], grain: Array) -> list[Window]:
     """Boxes around the part of the unit cube where all `margins`, one a row, are positive.
 
-    A box in which that part is rare shrinks, along its `free` dimensions, to its best points.
+    A box in which that part is rare shrinks to its best points. `grain` is the width below which
+    a part is rounding error, along each dimension; it is 0 along those that do not matter.
     """
+    free = grain > 0
     shift = np.full(len(free), 0.5**0.5)  # keeps the points off simple fractions
     pilot = sequence(_PILOT, shift)
     pending, settled = [Window(np.zeros(len(free)), np.ones(len(free)))], []
@@ -88,15 +90,23 @@ def cover(margins: Callable[[Array], Array], free: Mask) -> list[Window]:
             best = u[:, np.argsort(-score, kind="stable")[: max(hits, _ELITE)]]
             smaller = _enclose(best, window, free)
         if 0 < sum(box.volume for box in smaller) < 0.7 * window.volume:
-            pending += [box for box in smaller if (box.high - box.low).min() > 1e-13]
+            pending += [box for box in smaller if (box.high - box.low > grain).all()]
         else:
             settled.append(window)
     census = sequence(_CENSUS, shift)
-    counted = [
-        box._replace(fraction=float((margins(box.fill(census)) > 0).all(axis=0).mean()))
-        for box in settled + pending
-    ]
+    counted = [_count(margins, box, census, grain) for box in settled + pending]
     return [box for box in counted if box.fraction]
+
+
+def _count(margins: Callable[[Array], Array], box: Window, census: Array, grain: Array) -> Window:
+    """The box with its fraction, which is 0 if most hits have no room around them."""
+    u = box.fill(census)
+    hits = u[:, (margins(u) > 0).all(axis=0)]
+    steps = np.hstack([np.diag(grain)[:, grain > 0], -np.diag(grain)[:, grain > 0]])
+    around = np.clip(hits[:, :_ELITE, None] + steps[:, None], 0, 1)
+    least = margins(around.reshape(len(grain), -1)).min(axis=0).reshape(around.shape[1:])
+    roomy = least.min(axis=1) > 0
+    return box._replace(fraction=hits.shape[1] / _CENSUS if 2 * roomy.sum() > len(roomy) else 0.0)
 
 
 def _enclose(u: Array, window: Window, free: Mask) -> list[Window]:

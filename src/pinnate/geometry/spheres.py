@@ -62,6 +62,9 @@ class Round(Chart):
         scale = math.prod((self.radius / extent[n]) ** (self.dimension / d) for n in self.names)
         return volume * (d if self.hollow else 1) * scale
 
+    def grain(self, tolerance: Tolerance) -> float:
+        return max(tolerance[name] for name in self.names) / self.radius
+
     def place(self, u: Array) -> Points:
         d = len(self.names)
         if self.hollow:

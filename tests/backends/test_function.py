@@ -39,16 +39,16 @@ def test_random_graphs_and_their_gradients(seed, dtype):
     check(inputs, outputs + [x for x in gradients if x], arrays, 1e4 * np.finfo(dtype).eps)
 
 
-@pytest.mark.parametrize("lead", [3, 50])
-def test_broadcasts_over_many_axes_and_strided_operands(lead):
-    shapes = [(lead, 1, 7), (5, 1), (7, 5, lead), ()]
+@pytest.mark.parametrize("last", [(), (2, 1, 5, 1)])
+def test_broadcasts_over_many_axes_and_strided_operands(last):
+    shapes = [(3, 1, 7), (5, 1), (7, 5, 3), last]
     a, b, c, d = inputs = [g.variable(shape) for shape in shapes]
     backwards = g.slice_(b, [range(5)[::-1], range(1)])
     y = g.add(g.mul(g.apply("sin", g.mul(a, backwards)), g.transpose(c, (2, 1, 0))), d)
     rng = np.random.default_rng(0)
     check(
         inputs,
-        [y, g.reshape(g.transpose(y, (1, 0, 2)), (y.size,))],
+        [y, g.reshape(g.matrix_transpose(y), (y.size,))],
         [rng.random(s) for s in shapes],
     )
 

@@ -16,6 +16,7 @@ import numpy as np
 from ... import graph as g
 from ...errors import warn
 from ...graph import Node, Shape
+from ...graph.ops import window
 from ..replay import VIEWS, computed_nodes, numpy_function
 from ..schedule.arrays import array_steps, without_thin_products
 from ..schedule.formula import Formula, Line
@@ -29,13 +30,11 @@ from .memory import CACHE_LINE, aligned_bytes
 
 #: Beyond this many nodes, compiling takes longer than it is likely to save.
 _MOST_NODES = 8000
-#: A loop over more than two axes is one call for each matrix, if there are no more than this.
-_MOST_CALLS = 32
 
 
 def _merged_axes(arrays: Sequence[np.ndarray]) -> tuple[list[int], np.ndarray]:
-    """The fewest axes, but two at least, that index all `arrays`; and their strides in bytes."""
-    lengths, strides = [1, 1], [np.zeros(len(arrays), int)] * 2
+    """The fewest axes, but three at least, that index all `arrays`; and their strides in bytes."""
+    lengths, strides = [1, 1, 1], [np.zeros(len(arrays), int)] * 3
     for length, own in zip(arrays[0].shape, np.transpose([x.strides for x in arrays]), strict=True):
         if length == 1:
             continue
@@ -43,7 +42,7 @@ def _merged_axes(arrays: Sequence[np.ndarray]) -> tuple[list[int], np.ndarray]:
             lengths[-1], strides[-1] = lengths[-1] * length, own
         else:
             lengths, strides = [*lengths, length], [*strides, own]
-    skip = len(lengths) > 2
+    skip = min(len(lengths) - 3, 2)
     return lengths[skip:], np.array(strides[skip:])
 
 
@@ -139,14 +138,16 @@ class _Workspace:
             if isinstance(view, np.ndarray) and np.may_share_memory(view, args[0]):
                 return self._memory.share(view, args[0])
         out = self._memory.new(node.shape, node.dtype)
-        is_matrix = node.ndim == 2 and node.dtype.kind == "f"
-        if node.op == "matmul" and is_matrix:
-            a, b = (x if x.flags.forc else self._copy(x, x.dtype) for x in args)
-            self.calls.append(partial(a.dot, b, out))
-        elif node.op == "sum" and is_matrix and node.size > 1:  # BLAS is faster along a short axis
+        if node.op == "matmul":
+            a, b = (x if x.flags.forc or x.ndim > 2 else self._copy(x, x.dtype) for x in args)
+            self.calls.append(partial(np.matmul, a, b, out))
+        elif node.op == "sum" and node.ndim == 2 and node.dtype.kind == "f" and node.size > 1:
+            # BLAS is several times faster than NumPy's sum where an axis is short.
             ones = np.ones(args[0].shape[node.attr[0]], node.dtype)
             x = args[0] if args[0].flags.forc else self._copy(args[0], node.dtype)
-            self.calls.append(partial((x if node.attr[0] else x.T).dot, ones, out.reshape(-1)))
+            self.calls.append(partial(np.matmul, x if node.attr[0] else x.T, ones, out.ravel()))
+        elif node.op == "embed":
+            self.calls += [partial(out.fill, 0), partial(np.copyto, out[window(node.attr)], *args)]
         else:
             self.calls.append(partial(_assign, out, g.function(node), *args))
         return out
@@ -161,26 +162,16 @@ class _Workspace:
         inner = _merged_axes(args + results)[1][-1]
         pairs = zip(args, inner, strict=False)
         args = [x if stride in (0, dtype.itemsize) else self._copy(x, dtype) for x, stride in pairs]
-        if math.prod(_merged_axes(args + results)[0][:-2]) > _MOST_CALLS:
-            args = [
-                self._copy(x, dtype) if any(x.strides) and not x.flags.c_contiguous else x
-                for x in args
-            ]
+        if len(_merged_axes(args + results)[0]) > 3:
+            args = [x if x.flags.c_contiguous else self._copy(x, dtype) for x in args]
         lengths, strides = _merged_axes(args + results)
 
         loads = (Line("vector" if stride else "scalar") for stride in strides[-1])
         body = tuple(next(loads) if line.op == "vector" else line for line in step.formula)
-        addresses = np.array([x.ctypes.data for x in args + results])
-        for index in np.ndindex(*lengths[:-2]):
-            starts = addresses + np.array(index, int) @ strides[:-2]
-            words = [
-                *lengths[-2:],
-                *np.ravel([starts, strides[-2] // dtype.itemsize], "F").tolist(),
-            ]
-            self._loops[dtype].append(
-                (len(self.calls), body, (ctypes.c_int64 * len(words))(*words))
-            )
-            self.calls.append(None)
+        addresses = [x.ctypes.data for x in args + results]
+        words = [*lengths, *np.ravel([addresses, *strides[:2]], "F").tolist()]
+        self._loops[dtype].append((len(self.calls), body, (ctypes.c_int64 * len(words))(*words)))
+        self.calls.append(None)  # until the loops are compiled
         return results
 
 

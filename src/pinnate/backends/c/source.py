@@ -59,13 +59,14 @@ def tile_loop(body: Formula) -> str:
 
 
 def array_loop(body: Formula) -> str:
-    """A loop over matrices. It takes their shape, then the address and the row stride of each.
+    """A loop over three axes. It takes their lengths, then each array's address and outer strides.
 
     It runs on to the end of each row's last vector, so arrays need that much room behind them.
     """
     per_row = []
     for i, kind in enumerate(_kinds(body)):
-        per_row.append(f"real *p{i} = (real *)a[{2 * i + 2}] + i * a[{2 * i + 3}];")
+        at = 3 * i + 3
+        per_row.append(f"real *p{i} = (real *)(a[{at}] + h * a[{at + 1}] + i * a[{at + 2}]);")
         if kind == "scalar":
             per_row.append(f"vec w{i} = splat(*p{i});")
     loads = {"vector": "*(unaligned *)(p{} + j)", "scalar": "w{}"}
@@ -73,7 +74,7 @@ def array_loop(body: Formula) -> str:
     return "\n".join(
         [
             "(const word *a) {",
-            "for (word i = 0, m = a[0], n = a[1]; i < m; i++) {",
+            "for (word h = 0; h < a[0]; h++) for (word i = 0, n = a[2]; i < a[1]; i++) {",
             *per_row,
             "for (word j = 0; j < n; j += LANES) {",
             *statements(body, lambda kind, i: loads[kind].format(i), store),

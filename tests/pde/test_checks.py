@@ -226,7 +226,7 @@ SILENT = {
     "a guarded delay": lambda: delay(np.where(t > 1, w.at(t=t - 1), 1)),
     "a masked delay": lambda: delay((t > 1) * w.at(t=t - 1)),
     "a place that a field decides": lambda: delay(w.at(t=w)),
-    "outside a field's own region": lambda: steady(Eq(T1.at(y=y + 0.25, outside=0), T)),
+    "outside a field's own region": lambda: steady(Eq(T1, y), Eq(T, T1.at(y=y + 0.25, outside=0))),
     "rounded data on a circle": lambda: Problem(
         DISC, Data(T, 1, x=np.cos(6 * XS).round(6), y=np.sin(6 * XS).round(6))
     ),

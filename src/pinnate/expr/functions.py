@@ -117,29 +117,28 @@ def _filled(like: Expr, fill_value: Any) -> Expr:
     return as_expr(np.zeros(like.shape)) + fill_value if like.shape else as_expr(fill_value)
 
 
-FUNCTIONS.update(
-    {
-        **{f: partial(_numpy, f, n) for n, group in _ON_COMPONENTS.items() for f in group},
-        **{f: partial(_join, f) for f in _JOINS},
-        np.dot: lambda a, b: contraction(_numpy(np.dot, 2, a, b)),
-        np.einsum: lambda indices, *arrays: _numpy(np.einsum, len(arrays), *arrays, indices),
-        np.cross: lambda a, b: build("cross", _cross, [a, b]),
-        np.linalg.det: lambda a: build("det", _det, [a]),
-        np.linalg.inv: lambda a: build("inv", _inv, [a]),
-        np.linalg.solve: lambda a, b: build("inv", _inv, [a]) @ b,
-        np.linalg.norm: _norm,
-        np.real: partial(elementwise, "real"),
-        np.imag: partial(elementwise, "imag"),
-        np.angle: partial(elementwise, "angle"),
-        np.clip: _clip,
-        np.where: _where,
-        np.select: _select,
-        np.sinc: _sinc,
-        np.polyval: lambda p, x: reduce(lambda total, c: total * x + c, p),
-        np.full_like: _filled,
-        np.zeros_like: lambda a: _filled(a, 0),
-        np.ones_like: lambda a: _filled(a, 1),
-        np.shape: lambda a: a.shape,
-        np.ndim: lambda a: a.ndim,
-    }
-)
+_RULES: dict[Any, Callable[..., Any]] = {
+    **{f: partial(_numpy, f, n) for n, group in _ON_COMPONENTS.items() for f in group},
+    **{f: partial(_join, f) for f in _JOINS},
+    np.dot: lambda a, b: contraction(_numpy(np.dot, 2, a, b)),
+    np.einsum: lambda indices, *arrays: _numpy(np.einsum, len(arrays), *arrays, indices),
+    np.cross: lambda a, b: build("cross", _cross, [a, b]),
+    np.linalg.det: lambda a: build("det", _det, [a]),
+    np.linalg.inv: lambda a: build("inv", _inv, [a]),
+    np.linalg.solve: lambda a, b: build("inv", _inv, [a]) @ b,
+    np.linalg.norm: _norm,
+    np.real: partial(elementwise, "real"),
+    np.imag: partial(elementwise, "imag"),
+    np.angle: partial(elementwise, "angle"),
+    np.clip: _clip,
+    np.where: _where,
+    np.select: _select,
+    np.sinc: _sinc,
+    np.polyval: lambda p, x: reduce(lambda total, c: total * x + c, p),
+    np.full_like: _filled,
+    np.zeros_like: lambda a: _filled(a, 0),
+    np.ones_like: lambda a: _filled(a, 1),
+    np.shape: lambda a: a.shape,
+    np.ndim: lambda a: a.ndim,
+}
+FUNCTIONS.update(_RULES)

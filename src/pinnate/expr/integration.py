@@ -20,7 +20,8 @@ from .scalar import Scalar, Tensor, each, is_zero, nodes_of
 _NODES_A_DIMENSION = 32
 _MOST_NODES = 4096
 
-FORWARD["integral"] = g.rebuild  # linear, and its bound symbols vary with nothing
+# It is linear, and its bound symbols vary with nothing.
+FORWARD["integral"] = lambda node, tangents: tangents[0] and g.rebuild(node, [tangents[0]])
 
 
 class Quadrature:
@@ -36,7 +37,7 @@ class Quadrature:
             self.replaces = [coordinate_node(axis.name) for axis in region.axes]
             if region.has_normal:
                 self.replaces += [normal_node(a.name) for a in region.axes if a.kind == "space"]
-        self.symbols = tuple(g.variable() for _ in self.replaces or [None])
+        self.symbols = tuple(g.variable() for _ in range(len(self.replaces) or 1))
         self._rules: dict[int, tuple[np.ndarray, np.ndarray]] = {}
 
     def rule(self, level: int) -> tuple[np.ndarray, np.ndarray]:

@@ -134,8 +134,8 @@ def _number(value: Any, style: int) -> _Piece:
 
 
 def _list(items: Sequence[str], brackets: str, style: int) -> str:
-    left, right = brackets if style == TEXT else (rf"\left{brackets[0]}", rf"\right{brackets[1]}")
-    return left + ", ".join(items) + right
+    left, right = ("", "") if style == TEXT else (r"\left", r"\right")
+    return left + brackets[0] + ", ".join(items) + right + brackets[1]
 
 
 def _bound(piece: _Piece, needs: int, style: int) -> str:

@@ -94,7 +94,7 @@ class Sought(Named):
     __hash__ = object.__hash__
 
 
-def sought_in(expressions: Iterable[Expr]) -> list[Sought]:
+def sought_in(expressions: Iterable[Expr]) -> list[Field | Unknown]:
     """The fields and unknowns that `expressions` mention, in order of first use."""
     leaves = [node for node in g.walk(e.tree for e in expressions) if node.op == "name"]
     return [owner for leaf in leaves if (owner := leaf.attr.options[1]) is not None]
@@ -119,7 +119,8 @@ class Unknown(Sought):
             )
         if positive and guess <= 0:
             raise ProblemError(f"{name} is positive, so give it a guess above zero, not {guess}.")
-        self.guess, self.positive = float(guess), bool(positive)
+        self.guess: float = float(guess)
+        self.positive = bool(positive)
 
 
 class Field(Sought):

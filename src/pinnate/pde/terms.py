@@ -182,12 +182,12 @@ class Data(Term):
 
     def _numbers(self, what: str, given: Any, widest: type = float) -> np.ndarray:
         try:
-            array = np.ma.asarray(given)
-            casting: Any = "unsafe" if array.dtype == object else "same_kind"
-            array = array.astype(widest if np.iscomplexobj(array) else float, casting=casting)
+            masked: Any = np.ma.asarray(given)
+            casting = "unsafe" if masked.dtype == object else "same_kind"
+            masked = masked.astype(widest if np.iscomplexobj(masked) else float, casting=casting)
         except (TypeError, ValueError, TraceError):
             raise self.refusal(f"needs an array of real numbers as its {what}.") from None
-        array = np.array(array.filled(np.nan))
+        array = np.array(masked.filled(np.nan))
         bad = np.argwhere(~np.isfinite(np.atleast_1d(array)))
         if len(bad):
             raise self.refusal(

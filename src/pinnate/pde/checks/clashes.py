@@ -32,7 +32,7 @@ class _Row:
 
     @cached_property
     def samples(self) -> Samples | None:
-        return self.region and draw(self.region)
+        return draw(self.region) if self.region else None
 
     @cached_property
     def _terms(self) -> tuple[dict[Node, Node], Node]:

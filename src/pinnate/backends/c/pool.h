@@ -1,12 +1,15 @@
 /* Worker threads that outlive a call. A job hands out its own work, so it never waits for a worker
    to wake, and a caller that finds the pool taken just works alone. */
 
+#define _GNU_SOURCE
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
+#include <time.h>
 
-/* How often an idle worker yields its CPU before it sleeps: about a fifth of a millisecond. */
-#define PATIENCE 400
+#define MOST_WORKERS 1023
+/* How long a waiting thread spins before it sleeps, in seconds: enough to bridge two calls. */
+#define PATIENCE 2e-4
 
 typedef struct job {
     void (*work)(struct job *, word thread);
@@ -16,7 +19,8 @@ typedef struct job {
 static struct {
     pthread_mutex_t owner, lock;
     pthread_cond_t wake;
-    word workers;
+    pthread_t ids[MOST_WORKERS];
+    word workers, placed;
     _Atomic word epoch, inside;
     job *_Atomic current;
 } pool;
@@ -25,13 +29,19 @@ static void reset_pool(void) {
     pthread_mutex_init(&pool.owner, 0);
     pthread_mutex_init(&pool.lock, 0);
     pthread_cond_init(&pool.wake, 0);
-    pool.workers = pool.inside = 0;
+    pool.workers = pool.placed = pool.inside = 0;
     pool.current = 0;
 }
 
 __attribute__((constructor)) static void start_pool(void) {
     reset_pool();
     pthread_atfork(0, 0, reset_pool); /* a forked child has none of the workers */
+}
+
+static double now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec + 1e-9 * time.tv_nsec;
 }
 
 static void *serve(void *thread) {
@@ -41,7 +51,7 @@ static void *serve(void *thread) {
         job *current = pool.current;
         if (current && (word)thread < current->threads) current->work(current, (word)thread);
         pool.inside--;
-        for (int i = 0; i < PATIENCE && pool.epoch == seen; i++) sched_yield();
+        for (double end = now() + PATIENCE; pool.epoch == seen && now() < end;) {}
         if (pool.epoch != seen) continue;
         pthread_mutex_lock(&pool.lock);
         while (pool.epoch == seen) pthread_cond_wait(&pool.wake, &pool.lock);
@@ -51,15 +61,30 @@ static void *serve(void *thread) {
 }
 
 static int add_worker(void) {
-    pthread_t id;
+    if (pool.workers == MOST_WORKERS) return 0;
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, 8 << 20);
     pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-    int added = !pthread_create(&id, &attributes, serve, (void *)(pool.workers + 1));
+    word number = pool.workers + 1;
+    int added = !pthread_create(pool.ids + pool.workers, &attributes, serve, (void *)number);
     pthread_attr_destroy(&attributes);
     pool.workers += added;
     return added;
+}
+
+/* Let the workers run on any of the caller's CPUs but the one that it is on. OpenBLAS's idle threads
+   spin, so every CPU looks busy to Linux, and it would queue a woken worker behind its waker. */
+static void place_workers(void) {
+#ifdef __linux__
+    static cpu_set_t last;
+    cpu_set_t cpus;
+    if (sched_getaffinity(0, sizeof cpus, &cpus)) return;
+    if (CPU_COUNT(&cpus) > 1) CPU_CLR(sched_getcpu(), &cpus);
+    if (!CPU_EQUAL(&cpus, &last)) last = cpus, pool.placed = 0;
+    while (pool.placed < pool.workers)
+        pthread_setaffinity_np(pool.ids[pool.placed++], sizeof cpus, &cpus);
+#endif
 }
 
 static void share(job *task) {
@@ -68,6 +93,7 @@ static void share(job *task) {
         return;
     }
     while (pool.workers + 1 < task->threads && add_worker()) {}
+    place_workers();
     pool.current = task;
     pthread_mutex_lock(&pool.lock);
     pool.epoch++;
@@ -75,6 +101,7 @@ static void share(job *task) {
     pthread_cond_broadcast(&pool.wake);
     task->work(task, 0);
     pool.current = 0;
-    while (pool.inside) sched_yield();
+    for (double end = now() + PATIENCE; pool.inside;)
+        if (now() > end) nanosleep(&(struct timespec){0, 20000}, 0);
     pthread_mutex_unlock(&pool.owner);
 }

@@ -228,9 +228,12 @@ STEP(step_outer) {
 
 /* The gradient at each point. A target is twice its row, plus one to add to it, or negative. */
 
+INLINE real *destination(const tile *t, word target) {
+    return t->call->gradient + (target >> 1) * t->call->gradient_stride + t->start;
+}
+
 INLINE void emit(const tile *t, word target, const vec *row) {
-    real *to = t->call->gradient + (target >> 1) * t->call->gradient_stride + t->start;
-    if (target >= 0) write_row(t, to, row, target & 1);
+    if (target >= 0) write_row(t, destination(t, target), row, target & 1);
 }
 
 STEP(step_clear_rows) {
@@ -244,11 +247,15 @@ STEP(step_total_rows) {
 
 STEP(step_outer_rows) {
     const word *pairs = a + 3, *end = pairs + 2 * a[2], *target = end;
+    const word *last = target + a[0] * a[1] - 1;
     for (word i = 0; i < a[0]; i++)
         for (word j = 0; j < a[1]; j++) {
             vec sum[ROW] = {{0}};
             for (const word *pair = pairs; pair < end; pair += 2)
                 UNROLL for (int v = 0; v < ROW; v++) sum[v] += AT(pair[0] + i)[v] * AT(pair[1] + j)[v];
+            /* The rows lie too far apart for the processor to foresee them. */
+            const char *soon = (char *)destination(t, target[MIN(16, last - target)]);
+            UNROLL for (int at = 0; at <= ROW * VECTOR_BYTES; at += 64) __builtin_prefetch(soon + at, 1);
             emit(t, *target++, sum);
         }
 }

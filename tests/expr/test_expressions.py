@@ -51,6 +51,7 @@ PROGRAMS = [
     lambda a, b: np.where((a > 0.3) & ~(b >= 0.6) | (a <= 0.1), a, -b) + (a < b) + (a < 2),
     lambda a, b: np.clip(a, 0.3, b) + np.clip(a, None, 0.5) + np.maximum(a, b) - abs(a - b),
     lambda a, b: np.select([a < 0.3, a < 0.6], [b, 2 * b], 7) + np.polyval([1, 2, 3], a),
+    lambda a, b: np.piecewise(a, [a < 0.6, a < 0.3], [np.sin, 2, lambda z: z * b]),
     lambda a, b: np.interp(a, [0.2, 0.3, 0.8], [1, 4, 2]) + np.ones_like(a) + np.full_like(a, 3),
     lambda a, b: A @ np.stack([a, b]) + np.stack([a, b]) @ A + np.dot(A, np.stack([b, a])),
     lambda a, b: matrix(a, b).T @ matrix(b, a) - np.trace(matrix(a, b)) * np.eye(2),

@@ -158,6 +158,12 @@ REFUSED = {
     "jumps at x = 0.6": lambda: steady(
         Eq(laplacian(interpolate([1, 3, 2], x=[0, 0.6, 1], method="linear") * T))
     ),
+    r"jumps at x = 0\.[23]": lambda: steady(
+        Eq(div(np.where(np.hypot(x - 0.3, y - 0.3) < 0.015, 5, 1) * grad(T)))
+    ),
+    r"z_xx.*jumps at x = 0.5": lambda: Problem(
+        LINE, Eq(Field("z", x, transform=lambda n: np.minimum(x, 1 - x) * n).d(x, x), 1)
+    ),
     "jumps at x = 3e-10": lambda: scaled_jump(0, 1e-9, 1e-9),
     r"jumps at x = 1e\+06": lambda: scaled_jump(1e6, 1, 1e9),
 }
@@ -246,6 +252,9 @@ SILENT = {
     "a cubic table": lambda: steady(Eq(laplacian(interpolate(np.cos(9 * XS), x=XS) * T))),
     "coordinates from the factors of a product": lambda: Problem(
         SQUARE, [Eq(grad(T), grad(LINE.coords[0] ** 2)), Eq(T, on=SQUARE.at(x=0))]
+    ),
+    "a kink built in to balance a step": lambda: steady(
+        Eq(div(STEP * grad(Field("z", x, y, transform=lambda n: (y - 0.5) * n / STEP)))), Eq(T, y)
     ),
     "sinc": lambda: steady(Eq(laplacian(np.sinc(x) * T))),
 }

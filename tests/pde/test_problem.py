@@ -212,6 +212,14 @@ def test_exact_solutions(exact):
     assert problem.has_exact("u") and problem.exact_values("v", {}) is None
 
 
+def test_an_exact_function_gets_the_coordinates_that_it_asks_for():
+    q = Field("q", x)
+    exact = {"u": lambda x: x, q: lambda x, t: x + 0 * t}
+    problem = Problem(DOMAIN, [Eq(u, q), Eq(q, x)], exact=exact)
+    np.testing.assert_array_equal(problem.exact_values("u", {"x": XS, "t": XS / 2}), XS)
+    np.testing.assert_array_equal(problem.exact_values("q", {"x": XS}), XS)
+
+
 def test_a_restored_field_differentiates_like_the_first():
     q = restore_field("q", DOMAIN.axes[:1], True, DOMAIN.axes)
     shape, is_complex, nodes = expand(grad(q), DOMAIN.axes)

@@ -106,6 +106,12 @@ def _select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0
     return default
 
 
+def _piecewise(x: Any, condlist: Sequence[Any], funclist: Sequence[Any]) -> Any:
+    pieces = [f(x) if callable(f) and not isinstance(f, Expr) else f for f in funclist]
+    count = len(condlist)  # unlike in np.select, the last condition that holds decides
+    return _select(condlist[::-1], pieces[:count][::-1], *pieces[count:])
+
+
 def _sinc(x: Expr) -> Expr:
     # The series keeps the derivatives right, and free of cancellation, near zero.
     z, near = np.pi * x, abs(x) < 0.1
@@ -133,6 +139,7 @@ _RULES: dict[Any, Callable[..., Any]] = {
     np.clip: _clip,
     np.where: _where,
     np.select: _select,
+    np.piecewise: _piecewise,
     np.sinc: _sinc,
     np.polyval: lambda p, x: reduce(lambda total, c: total * x + c, p),
     np.full_like: _filled,

@@ -48,8 +48,12 @@ def _evaluated(name: str, value: Any, names: Sequence[str], axes: Frame) -> Exac
 
 
 def _called(name: str, function: Any, names: Sequence[str], axes: Frame) -> Exact:
+    middles = {axis.name: (axis.low + axis.high) / 2 for axis in axes}
     try:
-        inspect.signature(function).bind(**dict.fromkeys(names))
+        signature = inspect.signature(function)
+        takes_any = any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values())
+        passed = [n for n in middles if n in signature.parameters or (takes_any and n in names)]
+        signature.bind(**dict.fromkeys(passed))
     except (TypeError, ValueError):
         raise ProblemError(
             f"The exact function for {name} must take the field's coordinates as keywords, as in "
@@ -58,7 +62,9 @@ def _called(name: str, function: Any, names: Sequence[str], axes: Frame) -> Exac
 
     def values(points: Points) -> np.ndarray:
         shape = np.broadcast_shapes(*[np.shape(x) for x in points.values()])
-        result = function(**{n: np.broadcast_to(points[n], shape).astype(float) for n in names})
+        # A coordinate that the field lacks need not be among the points, and cannot matter.
+        given = {n: points[n] if n in names else points.get(n, middles[n]) for n in passed}
+        result = function(**{n: np.broadcast_to(x, shape).astype(float) for n, x in given.items()})
         if isinstance(result, Expr):  # it used the coordinates themselves
             return evaluate(result, points, axes=axes)
         result = np.asarray(result, complex if np.iscomplexobj(result) else float)

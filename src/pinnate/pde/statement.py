@@ -46,8 +46,9 @@ def _default_name(term: Term) -> str:
     if not isinstance(term, Eq):
         return "minimize"
     if term.on is None:
-        return "equation"
-    return f"{subject if short else 'equation'} {placed(term.on)}"
+        return subject if short and term.lhs.tree.op == "at" else "equation"
+    where = placed(term.on) if len(str(term.on)) <= _LONGEST_NAME else "on a region"
+    return f"{subject if short else 'equation'} {where}"
 
 
 class Statement:

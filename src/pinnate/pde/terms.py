@@ -222,7 +222,7 @@ class Data(Term):
         if (noise <= 0).any():
             raise self.refusal("needs sigma above zero. For exact values, leave sigma out.")
         count, width = self.values.shape
-        fits = {(): (1, 1), _squeezed(entries): (1, width), _squeezed(layout): (count, 1)}
+        fits = {(): (1, 1), _squeezed(layout): (count, 1), _squeezed(entries): (1, width)}
         fits[_squeezed(layout + entries)] = (count, width)
         if _squeezed(noise.shape) not in fits:
             raise self.refusal(

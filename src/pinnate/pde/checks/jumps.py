@@ -10,14 +10,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from ... import graph as g
+from ...ad.derive import push_forward
 from ...expr import coordinate_node
+from ...expr.scalar import ZERO
 from ...geometry import Region
 from ...graph import Node
 from ..statement import Statement
-from ..symbols import readings
+from ..symbols import field_node, readings
 from .probe import Values, attempt, completed, draw, generator, inputs, length
 
 _SWITCHES = frozenset({"lt", "le", "eq", "ne", "sign", "floor", "ceil", "rint"})
+_KINKS = _SWITCHES | {"abs", "maximum", "minimum"}
+_STOPS = 32
 _HALVINGS = 45
 _NEAR = 1e-5  # of a segment
 _NOISE = 1e-9
@@ -35,9 +39,10 @@ def check_jumps(statement: Statement) -> None:
     if region is None:
         return
     differentiated = statement.expansion.differentiated
-    if not any(node.op in _SWITCHES for node in g.walk(f for f, _ in differentiated)):
+    operands = g.rewrite([f for f, _ in differentiated], _through_transform)
+    if not any(node.op in _SWITCHES for node in g.walk(operands)):
         return
-    for f, variable in differentiated:
+    for f, (_, variable) in zip(operands, differentiated, strict=True):
         name = variable.attr.name
         if variable is not coordinate_node(name) or name not in region.bounds:
             continue
@@ -60,6 +65,23 @@ def check_jumps(statement: Statement) -> None:
                 f"differentiates along {name} something that jumps where a field crosses a "
                 "threshold. If it ever does, the answer is wrong: smooth the step with np.tanh."
             )
+
+
+def _through_transform(node: Node) -> Node:
+    """A reading, written out if its field's transform may put a kink into it.
+
+    Readings of the field itself then stand for those of its smooth network.
+    """
+    if node.op != "field" or not any(n.op in _KINKS for n in g.walk(node.attr.field.formula_parts)):
+        return node
+    field, part, orders = node.attr
+    here, none = list(map(coordinate_node, field.names)), [0] * len(orders)
+    raw = [field_node(field, i, none, here) for i in range(1 + field.complex)]
+    f = field.apply_transform(raw)[part]
+    for x, order in zip(here, orders, strict=True):
+        for _ in range(order):
+            f = push_forward([f], {x: g.constant(1.0)})[0] or ZERO
+    return g.substitute([f], dict(zip(here, node.args, strict=True)))[0]
 
 
 def _joins_fields(node: Node) -> bool:
@@ -104,7 +126,10 @@ def _largest_jump(f: Node, switches: Sequence[Node], at: _Segments) -> tuple[flo
     def switched(s: np.ndarray) -> np.ndarray:
         return (np.array(attempt(switches, at(s))) != first).any(axis=0)
 
-    crossed = switched(high)
+    crossed = np.zeros(at.count, bool)
+    for stop in np.linspace(1, 0, _STOPS, endpoint=False):  # an inclusion may lie between the ends
+        found = switched(np.full(at.count, stop))
+        crossed, high = crossed | found, np.where(found, stop, high)
     for _ in range(_HALVINGS if crossed.any() else 0):
         middle = (low + high) / 2
         beyond = switched(middle)

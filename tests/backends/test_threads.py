@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 from point_programs import assert_kernels_agree, burgers, sample
 
-from pinnate.backends.c import kernel as c_kernel
+from pinnate.backends.c import sweep
 
 
 @pytest.fixture
 def gradient(compiled, monkeypatch):
     """A function that computes one gradient on five threads."""
-    monkeypatch.setattr(c_kernel, "thread_count", lambda: 5)
+    monkeypatch.setattr(sweep, "thread_count", lambda: 5)
     program = burgers()
     kernel, arrays = compiled.kernel(program), sample(program, 3001)
     return lambda *_: kernel.pullback(*arrays)[1]
@@ -22,8 +22,8 @@ def gradient(compiled, monkeypatch):
 
 @pytest.mark.parametrize("most_work", [10**7, 10**10])
 def test_many_threads_and_calls_in_parts_agree_with_numpy(compiled, monkeypatch, most_work):
-    monkeypatch.setattr(c_kernel, "thread_count", lambda: 3)
-    monkeypatch.setattr(c_kernel, "_MOST_WORK", most_work)
+    monkeypatch.setattr(sweep, "thread_count", lambda: 3)
+    monkeypatch.setattr(sweep, "_MOST_WORK", most_work)
     assert_kernels_agree(compiled, burgers(), 2003)
 
 

@@ -147,7 +147,8 @@ class _Workspace:
             x = args[0] if args[0].flags.forc else self._copy(args[0], node.dtype)
             self.calls.append(partial(np.matmul, x if node.attr[0] else x.T, ones, out.ravel()))
         elif node.op == "embed":
-            self.calls += [partial(out.fill, 0), partial(np.copyto, out[window(node.attr)], *args)]
+            part = out[window(node.attr)]
+            self.calls += [partial(out.fill, 0), partial(np.copyto, part, args[0])]
         else:
             self.calls.append(partial(_assign, out, g.function(node), *args))
         return out

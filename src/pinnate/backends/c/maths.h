@@ -91,7 +91,7 @@ INLINE vec pn_sigmoid(vec x) {
     return SELECT(x >= 0, splat(1), e) / (1 + e);
 }
 
-/* x = 2^k (1 + f) with 1 + f within a factor sqrt(2) of 1, and log(1 + f) = 2 atanh(f / (2 + f)). */
+/* x = 2^k (1 + f), with 1 + f near 1, and log(1 + f) = 2 atanh(f / (2 + f)). */
 INLINE vec pn_log(vec x) {
     static const real c[] = {2. / 3,  2. / 5,  2. / 7,  2. / 9,  2. / 11,
                              2. / 13, 2. / 15, 2. / 17, 2. / 19, 2. / 21};

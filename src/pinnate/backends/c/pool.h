@@ -73,7 +73,7 @@ static int add_worker(void) {
     return added;
 }
 
-/* Let the workers run on any of the caller's CPUs but the one that it is on. OpenBLAS's idle threads
+/* Let the workers run on any of the caller's CPUs but its present one. OpenBLAS's idle threads
    spin, so every CPU looks busy to Linux, and it would queue a woken worker behind its waker. */
 static void place_workers(void) {
 #ifdef __linux__

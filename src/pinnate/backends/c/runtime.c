@@ -47,7 +47,8 @@ static void read_row(const tile *t, vec *row, const real *from, real padding) {
     }
 }
 
-static __attribute__((noinline)) void write_part(const tile *t, real *to, const vec *row, word add) {
+static __attribute__((noinline))
+void write_part(const tile *t, real *to, const vec *row, word add) {
     const real *from = (const real *)row;
     for (word p = 0; p < t->count; p++) to[p] = add ? to[p] + from[p] : from[p];
 }
@@ -252,10 +253,12 @@ STEP(step_outer_rows) {
         for (word j = 0; j < a[1]; j++) {
             vec sum[ROW] = {{0}};
             for (const word *pair = pairs; pair < end; pair += 2)
-                UNROLL for (int v = 0; v < ROW; v++) sum[v] += AT(pair[0] + i)[v] * AT(pair[1] + j)[v];
+                UNROLL for (int v = 0; v < ROW; v++)
+                    sum[v] += AT(pair[0] + i)[v] * AT(pair[1] + j)[v];
             /* The rows lie too far apart for the processor to foresee them. */
             const char *soon = (char *)destination(t, target[MIN(16, last - target)]);
-            UNROLL for (int at = 0; at <= ROW * VECTOR_BYTES; at += 64) __builtin_prefetch(soon + at, 1);
+            UNROLL for (int at = 0; at <= ROW * VECTOR_BYTES; at += 64)
+                __builtin_prefetch(soon + at, 1);
             emit(t, *target++, sum);
         }
 }
@@ -271,6 +274,11 @@ typedef struct {
     _Atomic word next;
 } sweep;
 
+/* Groups get smaller, so that the threads finish at nearly the same time. */
+static word first_tile(word group, word groups, word tiles) {
+    return tiles - tiles * (groups - group) * (groups - group) / (groups * groups);
+}
+
 static void run_groups(job *base, word thread) {
     sweep *s = (sweep *)base;
     const program *p = s->program;
@@ -278,7 +286,8 @@ static void run_groups(job *base, word thread) {
     tile t = {(vec *)s->arenas + thread * p->arena_rows * ROW, s->table, 0, s->call, 0, 0};
     for (word group; (group = s->next++) < groups;) {
         t.sums = __builtin_memset(s->sums + group * p->sum_size, 0, p->sum_size * sizeof(real));
-        for (word i = tiles * group / groups; i < tiles * (group + 1) / groups; i++) {
+        word end = first_tile(group + 1, groups, tiles);
+        for (word i = first_tile(group, groups, tiles); i < end; i++) {
             t.start = i * TILE;
             t.count = MIN(TILE, s->call->points - t.start);
             for (const word *at = p->code; at < p->code + p->code_size; at += 2 + at[1])

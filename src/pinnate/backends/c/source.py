@@ -9,7 +9,12 @@ import numpy as np
 from ..schedule.formula import LOADS, Formula, statements
 
 #: A compiler that builds this can build everything else.
-PROBE = "#include <pthread.h>\n#include <stdatomic.h>\nfloat v __attribute__((vector_size(16)));\n"
+PROBE = """
+#include <pthread.h>
+#include <stdatomic.h>
+_Static_assert(sizeof(void *) == 8, "addresses are passed as 64-bit words");
+float vector __attribute__((vector_size(16)));
+"""
 
 
 @cache

@@ -93,7 +93,8 @@ def schedule(program: PointProgram, gradient: Gradient | None, summed: bool = Fa
     flat.add_inputs("columns", program.columns)
     outputs = flat.rows(np.array(flat.entries(program.outputs), int))
     flat.add("outputs", 0, [outputs], len(program.outputs))
-    total, after = g.variable(program.parameters.shape, program.parameters.dtype), ()
+    total = g.variable(program.parameters.shape, program.parameters.dtype)
+    after: Pieces = ()
     if gradient and gradient.seeds:
         flat.add_inputs("seeds", gradient.seeds, [outputs])
         pieces: Pieces = gradient.pieces

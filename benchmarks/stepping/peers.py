@@ -1,12 +1,15 @@
 """The same loss and gradient in JAX and PyTorch, in each way that they offer.
 
-A `case` comes from `ours.export`. It holds pinnate's points, weights and scaling.
+A `case` comes from `ours.Gradient.export`. It holds pinnate's points, weights and scaling.
 """
 
+import importlib
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from .workers import Contender
 
 
 class Field(NamedTuple):
@@ -211,20 +214,6 @@ def _loss(xp, formulation, workload, case, frequencies, weights, x):
     return sum(((factor * r) ** 2).sum() for factor, r in zip(case["factors"], rows, strict=True))
 
 
-def load(library):
-    """Import the library, and return what makes its step."""
-    if library == "JAX":
-        import jax
-
-        jax.config.update("jax_enable_x64", True)
-        jax.numpy.zeros(1).block_until_ready()
-        return _jax_step
-    import torch
-
-    torch.zeros(1)
-    return _torch_step
-
-
 def _arguments(convert, xp, formulation, workload, case):
     frequencies = None if case["frequencies"] is None else convert(case["frequencies"])
     loss = partial(_loss, xp, formulation, workload, case, frequencies)
@@ -252,5 +241,23 @@ def _torch_step(formulation, workload, case):
     return step
 
 
-def flat_gradient(result):
-    return np.concatenate([np.ravel(np.asarray(part)) for part in result[1]])
+class Peer(Contender):
+    def __init__(self, library, formulation, workload):
+        if library == "JAX":
+            import jax
+
+            jax.config.update("jax_enable_x64", True)
+            jax.numpy.zeros(1).block_until_ready()
+        else:
+            importlib.import_module("torch").zeros(1)
+        self._make = partial(_jax_step if library == "JAX" else _torch_step, formulation, workload)
+
+    def take(self, case):
+        self._case = case
+
+    def make_step(self):
+        return self._make(self._case)
+
+    def loss_and_gradient(self):
+        loss, parts = self.result
+        return float(loss), np.concatenate([np.asarray(part).ravel() for part in parts])

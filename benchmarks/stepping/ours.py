@@ -1,0 +1,136 @@
+"""pinnate's side of the benchmark, and BLAS as a yardstick."""
+
+import time
+import warnings
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+
+from .peers import Field, network
+from .workers import Contender
+
+
+def _problem(pn, workload):
+    domain = pn.Box({f"x{i}": (-1, 1) for i in range(workload.widths[0])})
+    x = domain.coords
+    unknowns = [pn.Field(f"u{k}", *x) for k in range(workload.widths[-1])]
+    fields = [
+        Field(
+            u, [u.d(xi) for xi in x], sum(u.d(x[i], x[i]) for i in workload.space), u.d(*[x[0]] * 4)
+        )
+        for u in unknowns
+    ]
+    with warnings.catch_warnings(action="ignore"):  # that it has no boundary conditions
+        return pn.Problem(domain, [pn.Eq(r) for r in workload.residuals(np, x, fields)])
+
+
+class Gradient(Contender):
+    """`Objective.loss_and_grad`."""
+
+    def __init__(self, workload, dtype, device="cpu", multiple=1):
+        import pinnate
+
+        self._pn, self._workload, self._model = pinnate, workload, None
+        self._settings = {"dtype": dtype, "device": device, "points": multiple * workload.points}
+
+    def _gated(self, n_in, n_out, rng):
+        hidden, features = self._workload.widths[1:-1], self._workload.fourier_features
+        self._model = self._pn.nn.GatedMLP(n_in, n_out, hidden, rng=rng, features=features)
+        return self._model
+
+    def make_step(self):
+        workload = self._workload
+        chosen = self._gated if workload.fourier_features else workload.widths[1:-1]
+        self._objective = self._pn.Objective(_problem(self._pn, workload), chosen, **self._settings)
+        # Each call gets an array of its own, as in training, so that nothing can be remembered.
+        return lambda: self._objective.loss_and_grad(self._objective.parameters.copy())
+
+    def loss_and_gradient(self):
+        return self.result
+
+    def export(self):
+        """The points, weights and scaling with which a peer computes the same loss."""
+        from pinnate.expr import coordinate_node
+
+        dtype, theta = self._settings["dtype"], self._objective.parameters
+        (block,) = self._objective._system.blocks
+        names = [f"x{i}" for i in range(self._workload.widths[0])]
+        points = {name: block.batch.inputs[coordinate_node(name)] for name in names}
+        x = np.stack(list(points.values()), 1)
+        assert len(x) == self._settings["points"]
+
+        shapes = list(pairwise(self._workload.widths))
+        frequencies = None
+        if self._model:
+            frequencies = np.asarray(self._model.embedding.frequencies)
+            shapes[:1] = [self._model.u.weight.shape] * 3
+        ends = np.cumsum([size for m, n in shapes for size in (m * n, n)])
+        weights = np.split(theta, ends[:-1])
+        weights[::2] = [w.reshape(shape) for w, shape in zip(weights[::2], shapes, strict=True)]
+
+        # Each field is an offset plus a multiple of one of the network's outputs.
+        solution, raw = self._objective.solution(theta), network(np, weights, frequencies, x)
+        lines = [np.polyfit(y, solution(f"u{k}", points), 1) for k, y in enumerate(raw.T)]
+        scales, offsets = np.transpose(lines).tolist()
+        return {
+            "points": x.astype(dtype),
+            "weights": [w.astype(dtype) for w in weights],
+            "frequencies": None if frequencies is None else frequencies.astype(dtype),
+            "scales": scales,
+            "offsets": offsets,
+            "factors": (block.weights / np.sqrt(len(x))).tolist(),
+        }
+
+
+class Gemm(Contender):
+    """A product of square matrices, large enough for BLAS to reach its best rate."""
+
+    SIZE = 1536
+    FLOPS = 2 * SIZE**3
+
+    def __init__(self, dtype):
+        self._arrays = np.random.default_rng(0).random((3, self.SIZE, self.SIZE), dtype)
+
+    def make_step(self):
+        return partial(np.matmul, *self._arrays)
+
+
+class GaussNewton(Contender):
+    """Levenberg-Marquardt steps on the bundled Burgers problem."""
+
+    def __init__(self, workload, multiple=1):
+        import scipy.linalg  # noqa: F401 - so that its memory is not counted as a step's
+
+        import pinnate
+        from pinnate.backends import linalg
+
+        self._in_blas, routine = 0.0, linalg._routine
+        linalg._routine = lambda *which: partial(self._timed, routine(*which))
+        self._solve = partial(
+            pinnate.solve,
+            pinnate.problems.get("burgers"),
+            network=workload.widths[1:-1],
+            points=multiple * workload.points,
+            optimizer="lm",
+            progress=False,
+        )
+
+    def _timed(self, routine, *args, **keywords):
+        start = time.perf_counter()
+        result = routine(*args, **keywords)
+        self._in_blas += time.perf_counter() - start
+        return result
+
+    def make_step(self):
+        return partial(self.steps, 2)
+
+    def steps(self, count):
+        """The mean time of that many steps after the first, and the part of it spent in BLAS."""
+        clocks = []
+        with warnings.catch_warnings(action="ignore"):  # that so few steps do not converge
+            self._solve(
+                steps=count + 1,
+                callback=lambda *_: clocks.append((time.perf_counter(), self._in_blas)),
+            )
+        return np.diff(clocks, axis=0).mean(0)

@@ -24,7 +24,8 @@ def check_grads(
 
     Every sequence of `modes` up to length `order` is checked, along seeded random directions. The
     arguments are taken to float64. `eps` is the step, relative to each argument's size; it and the
-    tolerances default to what the precision of the result allows.
+    tolerances default to what the precision of the result allows. In float64, `rtol` is 6e-6 and
+    `atol` 1.5e-9, so pass `atol=0` for a function with tiny values.
 
     >>> check_grads(lambda x, y: np.sin(x) * y, (1.0, np.arange(3.0)), order=3)
     """
@@ -51,7 +52,11 @@ def check_grads(
         above, below = function(x + step * v), function(x - step * v)
         expected = (above - below) / (2 * step)
         noise = 100 * precision * np.maximum(abs(above), abs(below)) / step
-        slack = noise + relative * abs(expected) + (10 * precision / step if atol is None else atol)
+        slack = (
+            noise
+            + relative * (abs(expected) + abs(expected).mean())
+            + (10 * precision / step if atol is None else atol)
+        )
         w = rng.standard_normal(expected.size)
         derivatives: dict[str, Callable[[Any], Any]] = {
             "fwd": lambda x: jvp(function, (x,), (v,))[1],
@@ -63,7 +68,8 @@ def check_grads(
                 _compare(found, expected, slack, (mode, *path))
             else:
                 _compare(found @ v, w @ expected, abs(w) @ slack, (mode, *path))
-            if len(path) + 1 < order:
+        if len(path) + 1 < order:
+            for mode in modes:
                 check(derivatives[mode], (mode, *path))
 
     check(lambda x: ravel(f(*unravel(x)))[0].astype(float), ())

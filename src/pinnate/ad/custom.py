@@ -15,7 +15,7 @@ from .derive import Tangent, push_forward
 from .scope import NoValueError, Scope, Traced, as_array
 from .sites import ArgumentError, trace_error, user_site
 from .tracer import Tracer, emit, is_weak
-from .tracing import closed, realise, stand_in
+from .tracing import closed, inputs_of, realise, stand_in
 from .tree import Structure, branches_at, flatten, tree_map, unflatten
 
 _STOP = partial(g.apply, "stop_gradient")
@@ -82,6 +82,11 @@ class custom_jvp:
         if not any(isinstance(leaf, Traced) for leaf in leaves):
             return self.fun(*args)
         return _Use(self, leaves, structure).result()
+
+
+def _is_zeros(node: Node) -> bool:
+    """Whether `node` is `0 * x`, a common way to write zeros of the right shape."""
+    return node.op == "mul" and 0 in map(g.uniform_value, node.args)
 
 
 def _node(value: Node, *rest: Any) -> Node:
@@ -161,11 +166,18 @@ class _Use:
                 f"The rule of {self._name} gave a tangent of shape {tangent.shape} for a result of "
                 f"shape {shape}."
             )
+        used = set(inputs_of((tangent,)))
+        if used.isdisjoint(seeds) and not used.isdisjoint(symbols) and not _is_zeros(tangent):
+            raise trace_error(
+                f"The rule of {self._name} gave a tangent that does not depend on the tangents it "
+                "was given. Return slope(x) * tangent, not the slope alone."
+            )
         replacements = dict(zip(symbols, inputs, strict=True))
-        enclosed = {(x.scope, x.node): y for x, y in zip(self._closure, inputs[n:], strict=True)}
         for symbol, x in scope.bindings.items():
-            if isinstance(x, Traced) and (x.scope, x.node) in enclosed:
-                replacements.setdefault(symbol, enclosed[x.scope, x.node])
+            if isinstance(x, Traced) and symbol in used and symbol not in replacements:
+                enclosed = zip(self._closure, inputs[n:], strict=True)
+                known = {y.node: node for y, node in enclosed if y.scope is x.scope}
+                (replacements[symbol],) = closed([x.node], x.scope, known, scope.name)
         given = {seed: None if i is None else tangents[i] for seed, i in seeds.items()}
         replacements.update({seed: t or g.zeros_like(seed) for seed, t in given.items()})
         # A linear map is its own derivative. Taking that drops the terms of the constant arguments,
@@ -173,7 +185,7 @@ class _Use:
         result: Tangent = tangent
         if not all(given.values()):
             (result,) = push_forward([tangent], {seed: seed for seed, t in given.items() if t})
-        return result and closed([result], scope, replacements)[0]
+        return result and closed([result], scope, replacements, scope.name)[0]
 
     def _call_rule(
         self, scope: Scope, symbols: list[Node], index: int

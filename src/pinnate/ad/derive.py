@@ -34,7 +34,7 @@ class Derivation:
         if output not in known:
             for node in g.walk([output], lambda n: () if n in known else varying_operands(n)):
                 if node not in known:
-                    varies = any(known[a] for a in varying_operands(node))
+                    varies = any(map(known.get, varying_operands(node)))
                     known[node] = self._step(node) if varies else None
         return known[output]
 
@@ -72,7 +72,7 @@ def transpose_linear(
     linear = g.dependents(order, inputs)
     for node in reversed(order):
         if node.args and node in found and node in linear:
-            positions = tuple(i for i, a in enumerate(node.args) if a in linear)
+            positions = tuple([i for i, a in enumerate(node.args) if a in linear])
             allowed = LINEAR_POSITIONS.get(node.op, (positions,))
             if node.op not in TRANSPOSE or positions not in allowed:
                 raise TraceError(

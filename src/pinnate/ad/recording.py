@@ -44,7 +44,8 @@ def floating_leaves(leaves: Iterable[Any], name: str) -> list[Any]:
         if a.dtype.kind != "f":
             raise ArgumentError(
                 f"{name} differentiates for floating-point arguments only, and got {a.dtype}. "
-                "Write 1.0 for 1, use x.astype(float), or leave the argument out of argnums."
+                "Write 1.0 for 1, use x.astype(float), leave the argument out of argnums, or mark "
+                "it with nn.frozen."
             )
     return arrays
 

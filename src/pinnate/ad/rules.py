@@ -24,14 +24,14 @@ def _by_operand(*parts: Callable[..., Node]) -> ForwardRule:
 
     def rule(node: Node, tangents: Sequence[Tangent]) -> Tangent:
         pairs = zip(parts, tangents, strict=True)
-        return g.total(part(t, node, *node.args) for part, t in pairs if t)
+        return g.total([part(t, node, *node.args) for part, t in pairs if t])
 
     return rule
 
 
 def _slope(derivative: Callable[[Node, Node], Node]) -> ForwardRule:
     """The rule for y = f(x), from `derivative(x, y)`."""
-    return _by_operand(lambda t, y, x: mul(derivative(x, y), t))
+    return lambda node, tangents: tangents[0] and mul(derivative(node.args[0], node), tangents[0])
 
 
 def _linear(node: Node, tangents: Sequence[Tangent]) -> Node:

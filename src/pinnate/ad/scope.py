@@ -7,7 +7,8 @@ uses is bound to a further symbol, so a derivative cannot confuse two levels of 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
+from contextlib import suppress
 from types import TracebackType
 from typing import Any
 
@@ -147,6 +148,14 @@ class Scope:
                         leaf if self.device is None else np.asarray(leaf, like=self.device)
                     )
         return known[output]
+
+    def check_nans(self, nodes: Iterable[Node]) -> None:
+        """Under `debug_nans`, raise at the first of `nodes` that has a value with a NaN."""
+        if self.origins:
+            for node in nodes:
+                with suppress(NoValueError):
+                    self.value(node)
+                    self.origins.check(node, self.values)
 
     def _input(self, symbol: Node) -> Any:
         binding = self.bindings.get(symbol)

@@ -69,9 +69,7 @@ def emit(build: Callable[..., Node], operands: Sequence[Any], *options: Any, nam
     result = Tracer(MEMO.get(key, build, *nodes, *options), scope, user_site())
     if scope.origins:
         scope.origins.assign(result.node, Origin(name or result.node.op, result.site))
-        with suppress(NoValueError):
-            scope.value(result.node)
-            scope.origins.check(result.node, scope.values)
+        scope.check_nans([result.node])
     return result
 
 

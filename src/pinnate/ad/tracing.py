@@ -49,11 +49,13 @@ def realise(outputs: Nodes, source: Scope, extra: Mapping[Node, Any] | None = No
         MEMO.end_call()
         return results
     new = tuple(map(target.node, values))
+    moved = _substituted(outputs, inputs, new)
     if source.origins and target.origins:
         move = partial(g.substitute, replacements=dict(zip(inputs, new, strict=True)))
         source.origins.follow(outputs, move, target.origins)
+        target.check_nans(g.walk(moved, lambda n: () if n in new else n.args))
     site = user_site()
-    return [Tracer(node, target, site) for node in _substituted(outputs, inputs, new)]
+    return [Tracer(node, target, site) for node in moved]
 
 
 _replay = memoised(numpy_function)
@@ -66,13 +68,10 @@ def _run(outputs: Nodes, inputs: dict[Node, Any], source: Scope) -> list[Any]:
             return _replay(tuple(given), outputs)(*given.values())
     # Node by node: to stop at the first NaN, or to leave the work to the arrays' own library.
     run = Scope(source.name)
-    run.bindings = inputs
+    run.bindings, run.origins = inputs, source.origins
     run.device = next((x for x in inputs.values() if not isinstance(x, np.ndarray)), None)
-    for node in g.walk(outputs):
-        run.value(node)
-        if source.origins:
-            source.origins.check(node, run.values)
-    return [as_array(run.values[node]).copy() for node in outputs]
+    run.check_nans(g.walk(outputs))
+    return [as_array(run.value(node)).copy() for node in outputs]
 
 
 @memoised
@@ -90,14 +89,16 @@ def batched(outputs: Nodes, inputs: Nodes, size: int, scope: Scope) -> tuple[Nod
     return _batched(outputs, inputs, new, size), new
 
 
-def closed(outputs: Sequence[Node], scope: Scope, inputs: Mapping[Node, Node]) -> list[Node]:
+def closed(
+    outputs: Sequence[Node], scope: Scope, inputs: Mapping[Node, Node], name: str
+) -> list[Node]:
     """`outputs` with `inputs` replaced, and with a constant for each array that `scope` holds."""
     replacements = dict(inputs)
-    for node in g.walk(outputs):
+    for node in g.walk(outputs, lambda n: () if n in inputs else n.args):
         if node.op == "var" and node not in inputs:
-            if isinstance(scope.bindings[node], Traced):
+            if isinstance(scope.bindings[node], Traced | None):
                 raise trace_error(
-                    f"A traced value reached {scope.name} from outside. Pass it as an argument."
+                    f"A traced value reached {name} from outside. Pass it as an argument."
                 )
             replacements[node] = g.constant(scope.bindings[node])
     return g.substitute(outputs, replacements)
@@ -117,4 +118,4 @@ def trace_module(model: Callable[[Any], Any], x: Node, leaves: Sequence[Node]) -
         result = unflatten(structure, replace_trained(own, weights))(argument)
         if isinstance(result, tuple | list | dict | None):
             raise trace_error(f"A network must return one array, not a {type(result).__name__}.")
-        return closed([scope.node(result)], scope, symbols)[0]
+        return closed([scope.node(result)], scope, symbols, scope.name)[0]

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .leaves import Role, is_array, role_of, with_role
+from .leaves import is_array, role_of
 from .scope import as_array
 from .sites import ArgumentError
 
@@ -112,10 +112,7 @@ def flatten(tree: Any, is_leaf: Callable[[Any], bool] | None = None) -> tuple[li
     leaves: list[Any] = []
 
     def visit(x: Any, in_module: bool) -> Structure:
-        if is_array(x):
-            counts = in_module and x.dtype.kind in "biu"  # indices and masks are never trained
-            leaves.append(with_role(x, role_of(x) or Role.FROZEN) if counts else x)
-        elif is_leaf and is_leaf(x):
+        if is_array(x) or (is_leaf and is_leaf(x)):
             leaves.append(x)
         elif opened := _open(x):
             inside = in_module or isinstance(x, Record)

@@ -11,12 +11,14 @@ import numpy as np
 
 from .node import Node, Shape, constant, intern
 from .ops import FLOATING, PREDICATES
-from .shapes import broadcast, folded
+from .shapes import broadcast, fold, folded
 
 Operand = Node | float
 
 _BOOL = np.dtype(bool)
 _LARGEST_UNROLLED_POWER = 16
+#: Every simplification but that of "where" needs an operand with one of these ops.
+_SIMPLIFIABLE = frozenset({"const", "broadcast", "neg"})
 
 
 def full(shape: Shape, value: float, dtype: Any) -> Node:
@@ -35,7 +37,7 @@ def _scalar_or_self(x: Node) -> Node:
 
 def uniform_value(x: Node) -> float | None:
     """The number that fills `x`, if `x` is a scalar constant or a broadcast of one."""
-    x = _scalar_or_self(x)
+    x = _scalar_or_self(x) if x.op == "broadcast" else x
     return x.value.item() if x.op == "const" and not x.shape else None
 
 
@@ -91,8 +93,25 @@ def _whole_power(x: Node, n: int) -> Node:
     return mul(mul(half, half), x) if n % 2 else mul(half, half)
 
 
+def _node(op: str, args: tuple[Any, ...], shape: Shape, dtype: np.dtype) -> Node:
+    if op in ("add", "mul") and args[0].digest > args[1].digest:
+        args = args[::-1]
+    return intern(op, args, None, shape, _BOOL if op in PREDICATES else dtype)
+
+
 def apply(op: str, *operands: Operand) -> Node:
     """The elementwise `op`, with NumPy's promotion and broadcasting. Python numbers are weak."""
+    first, last = operands[0], operands[-1]
+    if (
+        type(first) is type(last) is Node
+        and first.shape == last.shape
+        and first.dtype is last.dtype
+        and first.dtype.kind == "f"
+        and first.op not in _SIMPLIFIABLE
+        and last.op not in _SIMPLIFIABLE
+        and op != "where"
+    ):  # most nodes: nothing to promote, broadcast or simplify
+        return _node(op, operands, first.shape, first.dtype)
     condition = (_as_node(operands[0], _BOOL),) if op == "where" else ()
     operands = operands[len(condition) :]
     dtype = _common_dtype(op, operands)
@@ -103,14 +122,11 @@ def apply(op: str, *operands: Operand) -> Node:
     node = _simplified(op, args)
     if node is not None:
         return broadcast(node, shape)
-    dtype = _BOOL if op in PREDICATES else dtype
-    if op in ("add", "mul") and args[0].digest > args[1].digest:
-        args.reverse()
     if all(x.op == "const" for x in args):
         own_shape = np.broadcast_shapes(*[x.shape for x in args])
-        return broadcast(folded(op, tuple(args), None, own_shape, dtype), shape)
+        return broadcast(fold(_node(op, tuple(args), own_shape, dtype)), shape)
     args = [x if x.op == "const" and not x.shape else broadcast(x, shape) for x in args]
-    return intern(op, tuple(args), None, shape, dtype)
+    return _node(op, tuple(args), shape, dtype)
 
 
 add = partial(apply, "add")

@@ -47,8 +47,22 @@ class Node:
         return f"<{self.op} {self.dtype}{list(self.shape)}>"
 
 
-_table: weakref.WeakValueDictionary[Hashable, Node] = weakref.WeakValueDictionary()
+class _Entry(weakref.ref[Node]):
+    """As in a `WeakValueDictionary`, which is several times slower to fill."""
+
+    __slots__ = ("key",)
+    key: Hashable
+
+
+_table: dict[Hashable, _Entry] = {}
 _lock = threading.RLock()
+
+
+def _forget(entry: _Entry, table: dict[Hashable, _Entry] = _table, lock: Any = _lock) -> None:
+    # The defaults outlive the module's globals when Python shuts down.
+    with lock:
+        if table.get(entry.key) is entry:
+            del table[entry.key]
 
 
 @cache
@@ -60,11 +74,14 @@ def intern(op: str, args: tuple[Node, ...], attr: Hashable, shape: Shape, dtype:
     """The one node with these parts. Nothing is checked or simplified."""
     key = (op, args, attr, shape, dtype)
     with _lock:
-        node = _table.get(key)
+        entry = _table.get(key)
+        node = entry and entry()
         if node is None:
-            node = _table[key] = Node()
+            node = Node()
             node.op, node.args, node.attr, node.shape, node.dtype = key
             node.digest = hash((_op_digest(op), *[a.digest for a in args]))
+            entry = _table[key] = _Entry(node, _forget)
+            entry.key = key
     return node
 
 
@@ -95,17 +112,16 @@ def walk(
     """
     order: list[Node] = []
     seen: set[Node] = set()
-    stack = [(node, False) for node in outputs][::-1]
+    # None on the stack says that all the operands of the node beneath it are done.
+    stack: list[Any] = list(outputs)[::-1]
     while stack:
-        node, ready = stack.pop()
-        if ready:
-            order.append(node)
+        node = stack.pop()
+        if node is None:
+            order.append(stack.pop())
         elif node not in seen:
             seen.add(node)
-            stack.append((node, True))
-            for arg in reversed(node.args if children is None else children(node)):
-                if arg not in seen:
-                    stack.append((arg, False))
+            stack += node, None
+            stack += (node.args if children is None else children(node))[::-1]
     return order
 
 

@@ -9,13 +9,17 @@ from .node import Node, Shape, constant, intern
 from .ops import function
 
 
-def folded(op: str, args: tuple[Node, ...], attr: Hashable, shape: Shape, dtype: np.dtype) -> Node:
+def fold(node: Node) -> Node:
     """The node, or its value where every operand is a constant."""
-    node = intern(op, args, attr, shape, dtype)
-    if all(a.op == "const" for a in args):
-        with np.errstate(all="ignore"):
-            return constant(function(node)(*[a.value for a in args]), dtype)
-    return node
+    for a in node.args:
+        if a.op != "const":
+            return node
+    with np.errstate(all="ignore"):
+        return constant(function(node)(*[a.value for a in node.args]), node.dtype)
+
+
+def folded(op: str, args: tuple[Node, ...], attr: Hashable, shape: Shape, dtype: np.dtype) -> Node:
+    return fold(intern(op, args, attr, shape, dtype))
 
 
 def reshape(x: Node, shape: Sequence[int]) -> Node:

@@ -168,17 +168,20 @@ class Conv(Module):
     def __call__(self, x: Any) -> Any:
         *kernel, n_in, n_out = self.weight.shape
         x, rank = _with_features(x, n_in, self), len(kernel)
-        if x.ndim < rank + 1:
-            raise ValueError(f"This Conv takes {rank} spatial axes, but got shape {x.shape}.")
+        if x.ndim != rank + 2:
+            raise ValueError(
+                f"This Conv takes a batch axis, {rank} spatial ones and the channels, not shape "
+                f"{x.shape}. For one spatial axis, write kernel_size=({kernel[0]},)."
+            )
         widths, offsets = [], []
         for axis, (k, stride) in enumerate(zip(kernel, self.stride, strict=True)):
-            n = x.shape[axis - rank - 1]
+            n = x.shape[axis + 1]
             extra = 2 * self.padding[axis] if self.padding else max(k - 1 - (n - 1) % stride, 0)
             if n + extra < k:
                 raise ValueError(f"A kernel of size {tuple(kernel)} does not fit shape {x.shape}.")
             widths.append((extra // 2, extra - extra // 2))
             offsets.append([slice(i, n + extra - k + i + 1, stride) for i in range(k)])
-        x = np.pad(x, [(0, 0)] * (x.ndim - rank - 1) + widths + [(0, 0)])
+        x = np.pad(x, [(0, 0), *widths, (0, 0)])
         # Each position's patch becomes a row, so that the layer is one matrix product.
         shifts = [x[(..., *window, slice(None))] for window in itertools.product(*offsets)]
         y = np.concatenate(shifts, -1) @ self.weight.reshape(-1, n_out) + self.bias

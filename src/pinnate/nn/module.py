@@ -11,11 +11,24 @@ from ..ad.leaves import Role, is_array, with_role
 from ..ad.tree import Record, flatten, unflatten
 
 
+def _with_indices_frozen(value: Any) -> Any:
+    """Integer arrays and masks cannot be trained."""
+
+    def is_index(x: Any) -> bool:
+        return is_array(x) and x.dtype.kind in "biu"
+
+    leaves, structure = flatten(value, lambda x: isinstance(x, Module))
+    if not any(map(is_index, leaves)):
+        return value
+    return unflatten(structure, [with_role(x, Role.FROZEN) if is_index(x) else x for x in leaves])
+
+
 def _sealing(initialise: Callable[..., None]) -> Callable[..., None]:
     @wraps(initialise)
     def sealed_after(self: "Module", *args: Any, **kwargs: Any) -> None:
         initialise(self, *args, **kwargs)
         if type(self).__init__ is sealed_after:  # and not a subclass's call to super().__init__
+            vars(self).update({name: _with_indices_frozen(x) for name, x in vars(self).items()})
             object.__setattr__(self, "_sealed", True)
 
     return sealed_after
@@ -88,7 +101,7 @@ class Module(Record):
             raise AttributeError(f"A {type(self).__name__} has no {', '.join(unknown)} to replace.")
         leaves, structure = flatten(self)
         copy: Self = unflatten(structure, leaves)
-        vars(copy).update(changes)
+        vars(copy).update({name: _with_indices_frozen(x) for name, x in changes.items()})
         return copy
 
     def inference(self, on: bool = True) -> Self:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
 
 from ... import graph as g
 from ...graph import Node, Shape
@@ -136,8 +135,7 @@ class _At:
 
 @implements(np.take)
 def _take(a: Any, indices: Any, axis: int | None = None) -> Any:
-    a = traced(a, indices)
-    return a.ravel()[indices] if axis is None else part(a, axis, indices)
+    return traced(a, indices).ravel()[indices] if axis is None else part(a, axis, indices)
 
 
 @implements(np.take_along_axis)
@@ -165,7 +163,8 @@ def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
 def _diag(v: Any, k: int = 0) -> Any:
     if v.ndim == 2:
         return diagonal(v, k)
-    normalize_axis_index(0, v.ndim)
+    if v.ndim != 1:
+        raise ValueError(f"diag takes a vector or a matrix, not shape {v.shape}")
     return np.where(np.eye(len(v) + abs(k), k=k, dtype=bool), np.pad(v, (max(k, 0), max(-k, 0))), 0)
 
 

@@ -96,7 +96,7 @@ SLIDING, MODES = (np.convolve, np.correlate), ("full", "same", "valid")
 EAGER_CASES = """
 np.sort(x), np.sort(x, None), x[x > 0.5], x[np.where(x > 0.5)], x[0][np.argsort(x[1])]
 np.nonzero(x > 0.5), np.flatnonzero(x > 0.5), np.argwhere(x > 0.5), B[x[0].argmax()] * x[0, 0]
-np.searchsorted(np.cumsum(x), 2.0), x[: int((x[:, 0] > 0.5).sum())]
+np.searchsorted(np.cumsum(x), 2.0), x[: int((x[:, 0] > 0.5).sum())], x[int(3 * x[0, 0])]
 """.strip().splitlines()
 
 

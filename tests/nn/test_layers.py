@@ -102,6 +102,7 @@ def test_batch_norm_trains_and_infers_without_mutation(finish):
         (nn.gelu, lambda x: x * scipy.stats.norm.cdf(x)),
     ],
 )
+@pytest.mark.filterwarnings("ignore:invalid value")
 def test_activations(f, formula):
     x = np.append(normal(9), np.nan)
     assert_allclose(f(x), formula(x))

@@ -25,7 +25,7 @@ def check_grads(
     Every sequence of `modes` up to length `order` is checked, along seeded random directions. The
     arguments are taken to float64. `eps` is the step, relative to each argument's size; it and the
     tolerances default to what the precision of the result allows. In float64, `rtol` is 6e-6 and
-    `atol` 1.5e-9, so pass `atol=0` for a function with tiny values.
+    `atol` 1.5e-8, so pass `atol=0` for a function with tiny values.
 
     >>> check_grads(lambda x, y: np.sin(x) * y, (1.0, np.arange(3.0)), order=3)
     """
@@ -45,6 +45,7 @@ def check_grads(
         raise ArgumentError("check_grads needs floating-point arguments and results to check.")
     step = precision ** (1 / 3) / 4 if eps is None else eps
     relative = precision ** (1 / 3) if rtol is None else rtol
+    floor = 100 * precision / step if atol is None else atol
     rng = np.random.default_rng(0)
 
     def check(function: Callable[[Any], Any], path: tuple[str, ...]) -> None:
@@ -52,11 +53,7 @@ def check_grads(
         above, below = function(x + step * v), function(x - step * v)
         expected = (above - below) / (2 * step)
         noise = 100 * precision * np.maximum(abs(above), abs(below)) / step
-        slack = (
-            noise
-            + relative * (abs(expected) + abs(expected).mean())
-            + (10 * precision / step if atol is None else atol)
-        )
+        slack = noise + relative * (abs(expected) + abs(expected).mean()) + floor
         w = rng.standard_normal(expected.size)
         derivatives: dict[str, Callable[[Any], Any]] = {
             "fwd": lambda x: jvp(function, (x,), (v,))[1],

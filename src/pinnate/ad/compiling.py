@@ -15,7 +15,7 @@ from .leaves import is_array, role_of, with_role
 from .memo import MEMO, memoised
 from .scope import Scope, Traced, as_array
 from .sites import ArgumentError
-from .tracer import NUMBERS, is_weak
+from .tracer import NUMBERS, Tracer, is_weak
 from .tracing import Nodes, inputs_of, realise, stand_in
 from .tree import Static, flatten, unflatten
 
@@ -51,14 +51,15 @@ class _Program:
         return _compile(self._device, (*self._inputs, *self._captured), self._outputs)
 
     def __call__(self, arrays: Sequence[Any]) -> Any:
-        if self.reusable and not any(isinstance(a, Traced) for a in arrays):
+        if self.reusable and Tracer not in map(type, arrays):
             with np.errstate(all="ignore"):
                 values = self._compiled(*arrays, *self._captured.values())
         else:
             values = realise(
                 self._outputs, self._scope, dict(zip(self._inputs, arrays, strict=True))
             )
-        return unflatten(self._structure, map(with_role, values, self._roles))
+        marked = map(with_role, values, self._roles) if any(self._roles) else values
+        return unflatten(self._structure, marked)
 
 
 def _static_places(fun: Function, numbers: Any, names: Any) -> set[int | str]:
@@ -82,7 +83,7 @@ def _static(value: Any, place: int | str) -> Static:
             f"The static argument {place!r} must be hashable, as a tuple is and a "
             f"{type(value).__name__} is not."
         ) from None
-    return Static(value)
+    return Static.of(value)
 
 
 def _dynamic(leaf: Any) -> Any:
@@ -91,6 +92,12 @@ def _dynamic(leaf: Any) -> Any:
             f"jit cannot trace a {type(leaf).__name__}. List that argument in static_argnums."
         )
     return as_array(leaf)
+
+
+def _kind(leaf: Any) -> Hashable:
+    """What a leaf adds to the signature."""
+    array, marks = as_array(leaf), (is_weak(leaf), role_of(leaf))
+    return (array.shape, array.dtype, *marks) if any(marks) else (array.shape, array.dtype)
 
 
 def jit(
@@ -116,25 +123,20 @@ def jit(
 
     @decorate
     def compiled(*args: Any, **kwargs: Any) -> Any:
-        given: dict[Any, Any] = {**dict(enumerate(args)), **kwargs}
-        fixed = {
-            p: given.pop(p) for p in list(given) if p in static or _from_end(p, args) in static
-        }
+        given: dict[Any, Any] = dict(enumerate(args), **kwargs)
+        fixed = {}
+        if static:
+            places = [p for p in given if p in static or _from_end(p, args) in static]
+            fixed = {place: given.pop(place) for place in places}
         leaves, structure = flatten(tuple(given.values()))
-        arrays = list(map(_dynamic, leaves))
+        arrays = [x if type(x) is np.ndarray else _dynamic(x) for x in leaves]
+        kinds = [(x.shape, x.dtype) if type(x) is np.ndarray else _kind(x) for x in leaves]
+        key = (structure, *given, *kinds, *fixed, *map(_static, fixed.values(), fixed))
 
         def call(new: list[Any]) -> Any:
             values = dict(zip(given, unflatten(structure, new), strict=True)) | fixed
             return fun(*[values[i] for i in range(len(args))], **{k: values[k] for k in kwargs})
 
-        key = (
-            (structure, *given),
-            *[(place, _static(value, place)) for place, value in fixed.items()],
-            *[
-                (a.shape, a.dtype, is_weak(x), role_of(x))
-                for a, x in zip(arrays, leaves, strict=True)
-            ],
-        )
         debugging = DEBUGGING.get()
         program = None if debugging else programs.get(key)
         if program is None:

@@ -25,11 +25,17 @@ class Marked(np.ndarray):
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
         return np.asarray(array)[()] if return_scalar else np.asarray(array)
 
+    def __repr__(self) -> str:
+        return f"frozen({np.asarray(self)!r})" if self.role else repr(np.asarray(self))
+
     def __reduce__(self) -> Any:
         return with_role, (np.array(self), self.role)
 
     def __deepcopy__(self, memo: Any) -> Any:
         return with_role(np.array(self), self.role)
+
+
+_WITH_ROLES = (Marked, Traced)
 
 
 def is_array(x: Any) -> bool:
@@ -39,7 +45,7 @@ def is_array(x: Any) -> bool:
 
 
 def role_of(leaf: Any) -> int:
-    return leaf.role if isinstance(leaf, Marked | Traced) else Role.TRAINED
+    return leaf.role if isinstance(leaf, _WITH_ROLES) else 0
 
 
 def with_role(leaf: Any, role: int) -> Any:

@@ -6,6 +6,8 @@ which one at least is not None, and must be linear in them.
 
 import math
 from collections.abc import Callable, Sequence
+from itertools import accumulate
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -152,9 +154,14 @@ def _unbroadcast(node: Node, c: Node, _: int) -> Node:
     return g.reduce("sum", c, [i for i, n in enumerate(node.args[0].shape) if n == 1])
 
 
+#: Where the parts of a "concat" start. Summing them anew for each part would take quadratic time.
+_starts: WeakKeyDictionary[Node, list[int]] = WeakKeyDictionary()
+
+
 def _unconcat(node: Node, c: Node, i: int) -> Node:
-    start = sum(part.shape[node.attr] for part in node.args[:i])
-    part = range(start, start + node.args[i].shape[node.attr])
+    if node not in _starts:
+        _starts[node] = list(accumulate((part.shape[node.attr] for part in node.args), initial=0))
+    part = range(*_starts[node][i : i + 2])
     return g.slice_(c, g.along(c.shape, node.attr, part))
 
 

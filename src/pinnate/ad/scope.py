@@ -50,7 +50,7 @@ class Traced:
 
 def as_array(x: Any) -> Any:
     """`x` as a real array of whichever kind it is: traced, NumPy's or a device's."""
-    if isinstance(x, Traced):
+    if isinstance(x, Traced) or (type(x) is np.ndarray and x.dtype.kind in "biuf"):
         return x
     if isinstance(x, np.ndarray) or not hasattr(x, "__array_function__"):
         if isinstance(x, np.matrix) or type(x).__name__ == "MaskedArray":

@@ -45,6 +45,10 @@ def implements(*functions: Hashable) -> Callable[[F], F]:
     return register
 
 
+def implement_all(implementations: dict[Any, Any]) -> None:
+    FUNCTIONS.update(implementations)
+
+
 def innermost(operands: Sequence[Any]) -> Scope | None:
     scope = None
     for x in operands:
@@ -178,7 +182,7 @@ class Tracer(Traced):
         self.check_alive()
         if self.dtype.kind == "f" and self.node.op != "stop_gradient":
             raise trace_error(_PLAIN_ARRAY.format(kind))
-        return self.concrete(f"Making a plain {kind}")
+        return self.concrete(f"Making a plain {kind}, as for a length or to index a plain array,")
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
         return np.array(self._plain("array"), dtype)
@@ -187,7 +191,7 @@ class Tracer(Traced):
         return float(self._plain("number"))
 
     def __int__(self) -> int:
-        return int(self._plain("number"))
+        return int(self.concrete("int()"))
 
     def __index__(self) -> int:
         return operator.index(self._plain("index"))

@@ -6,7 +6,7 @@ import dataclasses
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from itertools import accumulate
 from types import MethodType
 from typing import Any, NamedTuple
@@ -24,26 +24,34 @@ class Record:
     __slots__ = ("_sealed",)
 
 
-class Static:
+@dataclasses.dataclass(frozen=True)
+class _Unhashable:
+    value: Any = dataclasses.field(hash=False)
+
+
+class Static(NamedTuple):
     """A value that belongs to a tree's structure. 1, 1.0 and True differ, as do 0.0 and -0.0."""
 
-    def __init__(self, value: Any) -> None:
-        self.value = value
-        self._key = _static_key(value)
+    key: Any
+    boxed: Any
 
-    def __hash__(self) -> int:
-        return hash(type(self.value))
+    @staticmethod
+    def of(value: Any) -> Static:
+        try:
+            hash(value)
+        except TypeError:
+            return Static(type(value), _Unhashable(value))
+        return Static(_exact_type(value), value)
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Static) and (self._key,) == (other._key,)
+    @property
+    def value(self) -> Any:
+        return self.boxed.value if type(self.boxed) is _Unhashable else self.boxed
 
 
-def _static_key(value: Any) -> Any:
+def _exact_type(value: Any) -> Any:
     if isinstance(value, tuple):
-        return type(value), *map(_static_key, value)
-    if isinstance(value, set):
-        return frozenset(value)
-    return type(value), repr(value) if isinstance(value, float) else value
+        return type(value), *map(_exact_type, value)
+    return (type(value), repr(value)) if isinstance(value, float) else type(value)
 
 
 class Branch(NamedTuple):
@@ -61,45 +69,56 @@ class _OwnMethod(NamedTuple):
 #: A tree without its leaves. None marks the place of a leaf.
 Structure = Branch | Static | None
 
+#: The keys of a branch, if it has any, and its children.
+Opened = tuple[Any, Iterable[Any]] | None
 
-def _is_record(x: Any) -> bool:
-    return isinstance(x, Record) or (dataclasses.is_dataclass(x) and not isinstance(x, type))
+
+def _open_dict(x: Any) -> Opened:
+    try:
+        keys = tuple(sorted(x))
+    except TypeError:
+        keys = tuple(sorted(x, key=repr))
+    return keys, [x[key] for key in keys]
 
 
-def _open(x: Any) -> tuple[Any, Iterable[Any]] | None:
-    """The keys and the children of a branch."""
-    if isinstance(x, tuple | list):
-        return None, x
-    if isinstance(x, dict):
-        try:
-            keys = tuple(sorted(x))
-        except TypeError:
-            keys = tuple(sorted(x, key=repr))
-        return keys, [x[key] for key in keys]
-    if _is_record(x):
-        names = vars(x) if hasattr(x, "__dict__") else [f.name for f in dataclasses.fields(x)]
-        values = [getattr(x, name) for name in names]
-        return tuple(names), [
+def _open_record(x: Any) -> Opened:
+    fields = getattr(x, "__dict__", None)
+    if fields is None:
+        fields = {field.name: getattr(x, field.name) for field in dataclasses.fields(x)}
+    values = fields.values()
+    if MethodType in map(type, values):
+        values = [
             _OwnMethod(v.__func__) if type(v) is MethodType and v.__self__ is x else v
             for v in values
         ]
-    if type(x) is MethodType and isinstance(x.__self__, Record):
-        return None, (x.__func__, x.__self__)
-    if type(x) is partial:
-        return None, (x.func, x.args, x.keywords)
-    return None
+    return tuple(fields), values
 
 
-def _close(kind: Any, keys: Any, children: list[Any]) -> Any:
-    if kind is partial:
-        return partial(children[0], *children[1], **children[2])
-    if keys is None:
-        return kind(*children) if kind is MethodType or hasattr(kind, "_fields") else kind(children)
-    pairs = zip(keys, children, strict=True)
+def _open_method(x: Any) -> Opened:
+    return (None, (x.__func__, x.__self__)) if isinstance(x.__self__, Record) else None
+
+
+@lru_cache(maxsize=256)
+def _opener(kind: Any) -> Callable[[Any], Opened] | None:
+    if issubclass(kind, tuple | list):
+        return lambda x: (None, x)
     if issubclass(kind, dict):
-        return dict(pairs) if kind is defaultdict else kind(pairs)
+        return _open_dict
+    if issubclass(kind, Record) or dataclasses.is_dataclass(kind):
+        return _open_record
+    return {MethodType: _open_method, partial: lambda x: (None, (x.func, x.args, x.keywords))}.get(
+        kind
+    )
+
+
+def _open(x: Any) -> Opened:
+    opener = _opener(type(x))  # type: ignore[arg-type]
+    return opener(x) if opener else None
+
+
+def _close_record(kind: Any, keys: Any, children: list[Any]) -> Any:
     record = object.__new__(kind)
-    for name, value in pairs:
+    for name, value in zip(keys, children, strict=True):
         own = type(value) is _OwnMethod
         object.__setattr__(record, name, MethodType(value.function, record) if own else value)
     if isinstance(record, Record):
@@ -107,34 +126,56 @@ def _close(kind: Any, keys: Any, children: list[Any]) -> Any:
     return record
 
 
+def _close(kind: Any, keys: Any, children: list[Any]) -> Any:
+    if kind is tuple or kind is list:
+        return kind(children)
+    if kind is partial:
+        return partial(children[0], *children[1], **children[2])
+    if keys is None:
+        return kind(*children) if kind is MethodType or hasattr(kind, "_fields") else kind(children)
+    if issubclass(kind, dict):
+        return (dict if kind is defaultdict else kind)(zip(keys, children, strict=True))
+    return _close_record(kind, keys, children)
+
+
 def flatten(tree: Any, is_leaf: Callable[[Any], bool] | None = None) -> tuple[list[Any], Structure]:
     """All the leaves of `tree`, frozen ones too, and its structure."""
     leaves: list[Any] = []
+    return leaves, _visit((tree,), leaves, is_leaf, False)[0]
 
-    def visit(x: Any, in_module: bool) -> Structure:
-        if is_array(x) or (is_leaf and is_leaf(x)):
+
+def _visit(trees: Any, leaves: list[Any], is_leaf: Any, in_module: bool) -> tuple[Structure, ...]:
+    structures: list[Structure] = []
+    for x in trees:
+        structure: Structure = None
+        if type(x) is np.ndarray or (is_leaf and is_leaf(x)):
             leaves.append(x)
         elif opened := _open(x):
             inside = in_module or isinstance(x, Record)
-            return Branch(type(x), opened[0], tuple([visit(c, inside) for c in opened[1]]))
-        elif in_module or x is None or isinstance(x, str) or callable(x):
-            return Static(x)
+            structure = Branch(type(x), opened[0], _visit(opened[1], leaves, is_leaf, inside))
+        elif x is None or callable(x) or isinstance(x, str) or (in_module and not is_array(x)):
+            structure = Static.of(x)
         else:
             leaves.append(x)
-        return None
-
-    return leaves, visit(tree, False)
+        structures.append(structure)
+    return tuple(structures)
 
 
 def unflatten(structure: Structure, leaves: Iterable[Any]) -> Any:
-    return _build(structure, iter(leaves))
+    return _build((structure,), iter(leaves))[0]
 
 
-def _build(structure: Structure, leaves: Iterator[Any]) -> Any:
-    if isinstance(structure, Branch):
-        children = [_build(child, leaves) for child in structure.children]
-        return _close(structure.kind, structure.keys, children)
-    return next(leaves) if structure is None else structure.value
+def _build(structures: tuple[Structure, ...], leaves: Iterator[Any]) -> list[Any]:
+    trees = []
+    for structure in structures:
+        if structure is None:
+            trees.append(next(leaves))
+        elif isinstance(structure, Branch):
+            kind, keys, children = structure
+            trees.append(_close(kind, keys, _build(children, leaves)))
+        else:
+            trees.append(structure.value)
+    return trees
 
 
 def branches_at(structure: Structure, tree: Any, what: str = "The trees") -> list[Any]:

@@ -75,7 +75,7 @@ def intern(op: str, args: tuple[Node, ...], attr: Hashable, shape: Shape, dtype:
     key = (op, args, attr, shape, dtype)
     with _lock:
         entry = _table.get(key)
-        node = entry and entry()
+        node = None if entry is None else entry()
         if node is None:
             node = Node()
             node.op, node.args, node.attr, node.shape, node.dtype = key

@@ -8,10 +8,10 @@ import numpy as np
 
 from ... import graph as g
 from ..scope import as_array
-from ..tracer import FUNCTIONS, Tracer, emit, implements, innermost, promote_weak
+from ..tracer import Tracer, emit, implement_all, implements, innermost, promote_weak
 
 
-def traced(x: Any, *others: Any) -> Tracer:
+def traced(x: Any, *others: Any) -> Any:
     """`x` as a traced array, in the scope of `others` if it is plain."""
     if isinstance(x, Tracer):
         return x
@@ -121,7 +121,7 @@ def _of_values(function: Any) -> Callable[..., Any]:
     return call
 
 
-FUNCTIONS.update(
+implement_all(
     {
         np.zeros_like: _filled_with(0),
         np.empty_like: _filled_with(0),

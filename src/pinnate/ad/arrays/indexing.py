@@ -28,8 +28,8 @@ def _normalised(index: Any, shape: Shape) -> tuple[list[Any], bool]:
             raise IndexError(f"indices must be integers or masks, not {array.dtype} values")
         if array.dtype.kind == "b":
             masks[len(items)] = array.shape
-            is_traced = isinstance(array, Tracer)
-            items.extend(np.nonzero(array.concrete("A boolean index") if is_traced else array))
+            mask = array.concrete("A boolean index") if isinstance(array, Tracer) else array
+            items.extend(np.nonzero(mask))
         else:
             items.append(array if array.ndim or isinstance(array, Tracer) else int(array))
     places = [i for i, x in enumerate(items) if not (x is None or x is ... or type(x) is slice)]
@@ -38,10 +38,10 @@ def _normalised(index: Any, shape: Shape) -> tuple[list[Any], bool]:
     missing = len(shape) - sum(item is not None and item is not ... for item in items)
     if missing < 0 or len(dots) > 1:
         raise IndexError(f"too many indices for an array of shape {shape}")
-    for place, mask in masks.items():
+    for place, lengths in masks.items():
         axis = sum(missing if item is ... else item is not None for item in items[:place])
-        if mask != shape[axis : axis + len(mask)]:
-            raise IndexError(f"a mask of shape {mask} does not fit an array of shape {shape}")
+        if lengths != shape[axis : axis + len(lengths)]:
+            raise IndexError(f"a mask of shape {lengths} does not fit an array of shape {shape}")
     start = dots[0] if dots else len(items)
     items[start : start + 1] = [slice(None)] * missing
     return items, adjacent

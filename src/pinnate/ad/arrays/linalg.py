@@ -11,7 +11,7 @@ from ... import graph as g
 from ...graph import Node
 from ..scope import NoValueError, as_array
 from ..sites import trace_error
-from ..tracer import FUNCTIONS, emit, implements
+from ..tracer import emit, implement_all, implements
 from .elementwise import floating
 
 
@@ -103,7 +103,7 @@ def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> 
     return result if keepdims else np.squeeze(result, axes)
 
 
-FUNCTIONS.update(
+implement_all(
     {
         np.linalg.multi_dot: lambda arrays: reduce(np.matmul, arrays),
         np.linalg.vector_norm: lambda x, *, axis=None, keepdims=False, ord=2: (

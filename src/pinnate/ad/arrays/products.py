@@ -11,7 +11,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from ... import graph as g
 from ...graph import Node
 from ..scope import as_array
-from ..tracer import FUNCTIONS, emit, implements
+from ..tracer import emit, implement_all, implements
 
 #: An array and a label for each of its axes.
 Labelled = tuple[Any, list[Hashable]]
@@ -170,7 +170,7 @@ def _correlate(a: Any, v: Any, mode: str = "valid") -> Any:
     return _correlate(v, a, mode)[::-1] if len(v) > len(a) else _convolve(a, v[::-1], mode)
 
 
-FUNCTIONS.update(
+implement_all(
     {
         np.outer: lambda a, b: np.reshape(a, (-1, 1)) * np.ravel(b),
         np.vdot: lambda a, b: _matmul(np.ravel(a), np.ravel(b)),

@@ -11,7 +11,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from ... import graph as g
 from ...graph import Node
 from ..scope import as_array
-from ..tracer import FUNCTIONS, emit, implements
+from ..tracer import emit, implement_all, implements
 from .elementwise import floating
 from .shapes import part
 
@@ -159,7 +159,7 @@ def _along_first(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda a, axis=0, **options: function(a, axis, **options)
 
 
-FUNCTIONS.update(
+implement_all(
     {
         np.std: lambda *args, **options: np.sqrt(_var(*args, **options)),
         np.ptp: lambda *args, **options: _max(*args, **options) - _min(*args, **options),

@@ -12,7 +12,7 @@ from ... import graph as g
 from ...graph import Node, Shape
 from ..scope import as_array
 from ..sites import trace_error
-from ..tracer import FUNCTIONS, Tracer, emit, implements
+from ..tracer import Tracer, emit, implement_all, implements
 from .elementwise import traced
 
 
@@ -208,7 +208,7 @@ def _pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values:
 
 _split = _splitter(np.split)
 
-FUNCTIONS.update(
+implement_all(
     {
         np.ravel: lambda a, order="C": reshape(a, (a.size,), order),
         np.matrix_transpose: lambda x: _swapaxes(x, -1, -2),
@@ -230,4 +230,4 @@ FUNCTIONS.update(
     }
 )
 if hasattr(np, "unstack"):  # new in NumPy 2.1
-    FUNCTIONS[np.unstack] = lambda x, *, axis=0: tuple(_moveaxis(x, axis, 0))
+    implement_all({np.unstack: lambda x, *, axis=0: tuple(_moveaxis(x, axis, 0))})

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from .peers import Field, network
+from .peers import Field
 from .workers import Contender
 
 
@@ -43,8 +43,7 @@ class Gradient(Contender):
         workload = self._workload
         chosen = self._gated if workload.fourier_features else workload.widths[1:-1]
         self._objective = self._pn.Objective(_problem(self._pn, workload), chosen, **self._settings)
-        # Each call gets an array of its own, as in training, so that nothing can be remembered.
-        return lambda: self._objective.loss_and_grad(self._objective.parameters.copy())
+        return partial(self._objective.loss_and_grad, self._objective.parameters)
 
     def loss_and_gradient(self):
         return self.result
@@ -52,12 +51,12 @@ class Gradient(Contender):
     def export(self):
         """The points, weights and scaling with which a peer computes the same loss."""
         from pinnate.expr import coordinate_node
+        from pinnate.pde.lower.scaling import find_scales
 
         dtype, theta = self._settings["dtype"], self._objective.parameters
         (block,) = self._objective._system.blocks
         names = [f"x{i}" for i in range(self._workload.widths[0])]
-        points = {name: block.batch.inputs[coordinate_node(name)] for name in names}
-        x = np.stack(list(points.values()), 1)
+        x = np.stack([block.batch.inputs[coordinate_node(name)] for name in names], 1)
         assert len(x) == self._settings["points"]
 
         shapes = list(pairwise(self._workload.widths))
@@ -69,16 +68,14 @@ class Gradient(Contender):
         weights = np.split(theta, ends[:-1])
         weights[::2] = [w.reshape(shape) for w, shape in zip(weights[::2], shapes, strict=True)]
 
-        # Each field is an offset plus a multiple of one of the network's outputs.
-        solution, raw = self._objective.solution(theta), network(np, weights, frequencies, x)
-        lines = [np.polyfit(y, solution(f"u{k}", points), 1) for k, y in enumerate(raw.T)]
-        scales, offsets = np.transpose(lines).tolist()
+        found = find_scales(self._objective._system.task)
+        scales = [found[f"u{k}"] for k in range(self._workload.widths[-1])]
         return {
             "points": x.astype(dtype),
             "weights": [w.astype(dtype) for w in weights],
             "frequencies": None if frequencies is None else frequencies.astype(dtype),
-            "scales": scales,
-            "offsets": offsets,
+            "scales": [float(scale.size) for scale in scales],
+            "offsets": [float(scale.offset[0]) for scale in scales],
             "factors": (block.weights / np.sqrt(len(x))).tolist(),
         }
 

@@ -1,0 +1,80 @@
+"""Solve differential equations with physics-informed neural networks.
+
+>>> import pinnate as pn
+>>> domain = pn.Time(t=(0, 1))
+>>> (t,) = domain.coords
+>>> u = pn.Field("u", t)
+>>> problem = pn.Problem(domain, [pn.Eq(u.d(t), -u), pn.Eq(u, 1, on=domain.initial)])
+>>> print(pn.solve(problem, steps=20)(u, t=1).round(5))
+0.36788
+"""
+
+from . import ad, nn, optim, problems
+from .errors import (
+    DeviceError,
+    FormatError,
+    PinnateError,
+    PinnateWarning,
+    ProblemError,
+    TraceError,
+    TrainingError,
+)
+from .expr import (
+    Dummy,
+    advect,
+    curl,
+    div,
+    dn,
+    grad,
+    integral,
+    interpolate,
+    laplacian,
+    normal,
+    vector,
+)
+from .geometry import Ball, Box, Polygon, Sweep, Time
+from .io import read_table
+from .pde import Data, Eq, Field, Minimize, Problem, Unknown
+from .train import Objective, Solution, solve
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Ball",
+    "Box",
+    "Data",
+    "DeviceError",
+    "Dummy",
+    "Eq",
+    "Field",
+    "FormatError",
+    "Minimize",
+    "Objective",
+    "PinnateError",
+    "PinnateWarning",
+    "Polygon",
+    "Problem",
+    "ProblemError",
+    "Solution",
+    "Sweep",
+    "Time",
+    "TraceError",
+    "TrainingError",
+    "Unknown",
+    "ad",
+    "advect",
+    "curl",
+    "div",
+    "dn",
+    "grad",
+    "integral",
+    "interpolate",
+    "laplacian",
+    "nn",
+    "normal",
+    "optim",
+    "problems",
+    "read_table",
+    "solve",
+    "vector",
+]

@@ -1,0 +1,7 @@
+"""Training: from a problem to a solution, with a verdict on it."""
+
+from .objective import Objective
+from .solution import Solution
+from .solver import solve
+
+__all__ = ["Objective", "Solution", "solve"]

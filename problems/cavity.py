@@ -1,0 +1,28 @@
+"""The lid-driven cavity at Reynolds number 100, with a smooth lid."""
+
+
+import pinnate as pn
+from pinnate.problems.references import cavity
+
+domain = pn.Box(x=(0, 1), y=(0, 1))
+x, y = domain.coords
+u, v, p = (pn.Field(name, x, y) for name in "uvp")
+velocity = pn.vector(u, v)
+lid = domain.boundary.at(y=1)
+
+problem = pn.Problem(
+    domain,
+    [
+        pn.Eq(
+            pn.advect(velocity, velocity) + pn.grad(p),
+            pn.laplacian(velocity) / 100,
+            name="momentum",
+        ),
+        pn.Eq(pn.div(velocity), 0, name="continuity"),
+        pn.Eq(velocity, pn.vector(4 * x * (1 - x), 0), on=lid, name="lid"),
+        pn.Eq(velocity, 0, on=domain.boundary - lid, name="walls"),
+        pn.Eq(p, 0, on=domain.at(x=0, y=0), name="pressure level"),
+    ],
+    exact={u: cavity.u, v: cavity.v},
+    name="cavity",
+)

@@ -1,0 +1,69 @@
+"""What an optimiser needs from an objective, and what the training loop needs from an optimiser."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
+
+from ..backends.base import Array
+
+#: Takes the residuals r at the end of a step d. Returns v = Jᵀr + λd, and -(JᵀJ + λ)⁻¹v.
+Corrector = Callable[[Array, Array], tuple[Array, Array]]
+
+
+class Linearization(Protocol):
+    """A loss near one point, as a sum of squares with Jacobian J, plus a constant."""
+
+    loss: float
+    residuals: Array
+    #: The largest diagonal entry of JᵀJ.
+    largest: float
+
+    def evaluate(self, theta: Array) -> tuple[float, Array]:
+        """The true loss and residuals at another point."""
+
+    def damped(self, damping: float) -> Corrector | None:
+        """The corrector for λ = `damping`, or None if rounding leaves no factorisation."""
+
+
+class Loss(Protocol):
+    """A function of a flat vector, which may change between an optimiser's steps."""
+
+    def loss_and_grad(self, theta: Array) -> tuple[float, Array]: ...
+
+    def linearize(self, theta: Array, precise: bool) -> Linearization:
+        """`precise` asks for a factorisation that holds at dampings below eps · `largest`."""
+
+
+class Step(NamedTuple):
+    """`theta` is the very array that was passed in if no step lowered the loss."""
+
+    theta: Array
+    loss: float
+    state: Any
+
+
+class Optimizer(Protocol):
+    """Immutable settings. The state is a tree of arrays and numbers, which the caller keeps."""
+
+    def init(self, theta: Array) -> Any: ...
+
+    def step(self, loss: Loss, theta: Array, state: Any) -> Step: ...
+
+
+class Descent(NamedTuple):
+    """An `Optimizer` made of a rule with `init` and `update`, such as Adam."""
+
+    rule: Any
+
+    def init(self, theta: Array) -> Any:
+        return self.rule.init(theta)
+
+    def step(self, loss: Loss, theta: Array, state: Any) -> Step:
+        value, gradient = loss.loss_and_grad(theta)
+        theta, state = self.rule.update(theta, gradient, state)
+        return Step(theta, value, state)
+
+
+def check_positive(**settings: float) -> None:
+    for name, value in settings.items():
+        if not 0 < value < float("inf"):
+            raise ValueError(f"{name} must be a finite number above zero, not {value!r}.")

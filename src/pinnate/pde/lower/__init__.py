@@ -1,0 +1,1 @@
+"""Lowering: from the residuals of a problem to a loss over the weights of networks."""

@@ -1,0 +1,181 @@
+"""A `Minimize` term, dressed as a sum of squares so that Gauss-Newton can take it.
+
+At each quadrature node the integrand is a function e(z) of a few readings z of the fields. With
+its Hessian made positive, H = L Lᵀ, the residuals L⁻¹∇e + Lᵀ(z - z₀) have the gradient of e and
+the curvature H. For a quadratic energy that is Newton's method in function space.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ... import graph as g
+from ...ad.derive import Derivation
+from ...backends.base import Array, Backend
+from ...errors import TrainingError
+from ...expr import evaluate_nodes
+from ...graph import Node
+from ..residuals import Residual
+from ..symbols import unknown_node
+from .blocks import jacobian_blocks
+from .pointwise import PointFunction
+from .trial import Trial
+
+#: The least curvature of any reading, as a share of the whole energy's.
+_FLOOR = 1e-6
+_HIGHEST_LEVEL = 3
+
+
+def _readings(node: Node, unknowns: Sequence[Node]) -> list[Node]:
+    def is_reading(n: Node) -> bool:
+        return n.op in ("field", "integral") or n in unknowns
+
+    return [n for n in g.walk([node], lambda n: () if is_reading(n) else n.args) if is_reading(n)]
+
+
+class _Site:
+    """The whole energy at no point, or one of its integrands at the nodes of `quadrature`."""
+
+    def __init__(
+        self, density: Node, integral: Node | None, trial: Trial, backend: Backend, dtype: np.dtype
+    ) -> None:
+        self.integral = integral
+        self.readings = _readings(density, [unknown_node(n) for n in trial.unknowns])
+        self._slots = [g.variable() for _ in self.readings]
+        (density,) = g.substitute([density], dict(zip(self.readings, self._slots, strict=True)))
+        along = [Derivation({z: g.constant(1.0)}) for z in self._slots]
+        zero = g.constant(0.0)
+        first = [d(density) or zero for d in along]
+        self._graphs = [*first, *[d(slope) or zero for slope in first for d in along]]
+        outputs = trial.realise(self.readings)
+        self.function = PointFunction(outputs, trial.parameters, backend, dtype)
+
+    def bind(self, level: int) -> None:
+        inputs, self.measure = {}, np.ones(1)
+        if self.integral is not None:
+            nodes, self.measure = self.integral.attr.rule(level)
+            inputs = dict(zip(self.integral.attr.symbols, nodes, strict=True))
+        self.batch = self.function.bind(inputs, len(self.measure), level)
+
+    def values(self, theta: Array) -> np.ndarray:
+        return self.function.backend.to_host(self.batch.values(theta)).astype(float)
+
+    def derivatives(self, z: np.ndarray) -> np.ndarray:
+        """The gradient and then the Hessian of the density, an entry a row."""
+        values = {**self.batch.inputs, **dict(zip(self._slots, z, strict=True))}
+        with np.errstate(all="ignore"):
+            rows = evaluate_nodes(self._graphs, values)
+        return np.array([np.broadcast_to(row, z.shape[1:]) for row in rows])
+
+
+class Energy:
+    """Has the methods of a `Block`. Its loss is the energy times the square of its one weight."""
+
+    is_fixed = True
+
+    def __init__(self, term: Residual, trial: Trial, backend: Backend, dtype: np.dtype) -> None:
+        self.terms = self.owners = [term]
+        self.function = PointFunction(trial.realise(term.rows), trial.parameters, backend, dtype)
+        self._top = _Site(term.rows[0], None, trial, backend, dtype)
+        integrals = [n for n in self._top.readings if n.op == "integral"]
+        inner = [_Site(n.args[0], n, trial, backend, dtype) for n in integrals]
+        self._sites = [self._top, *[site for site in inner if site.readings]]
+        self.weights = np.ones(1)
+        self._sizes: list[np.ndarray] = []
+        self._models: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
+        self.level = 0
+
+    def bind(self, level: int) -> None:
+        self.level = level
+        self.batch = self.function.bind({}, 1, level)
+        for site in self._sites:
+            site.bind(level)
+
+    @property
+    def size(self) -> int:
+        return sum(site.function.size * site.batch.count for site in self._sites)
+
+    def weigh(self, weights: np.ndarray) -> None:
+        self.weights = weights
+
+    def _expansions(self, theta: Array) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """For each site: the readings, and the energy's gradient and Hessian for them by point."""
+        self._sizes = self._sizes or [site.batch.row_norms(theta) + 1e-100 for site in self._sites]
+        shares: dict[Node | None, float] = {None: 1.0}
+        for site, sizes in zip(self._sites, self._sizes, strict=True):
+            z = site.values(theta)
+            rows = site.derivatives(z) * shares[site.integral] * site.measure
+            gradient, hessian = rows[: len(z)].T, rows[len(z) :].T.reshape(-1, len(z), len(z))
+            if site is self._top:  # the integrals' own sites carry their gradients
+                shares |= dict(zip(site.readings, gradient[0].tolist(), strict=True))
+                gradient = gradient * [n.op != "integral" for n in site.readings]
+            if not np.isfinite(rows).all():
+                raise TrainingError(
+                    f"The term {self.terms[0].name!r} has a derivative that is not finite. Look "
+                    "for a division by zero, or for sqrt or log of a number that is not positive."
+                )
+            yield z, gradient * sizes, hessian * np.outer(sizes, sizes)
+
+    def sensitivity(self, theta: Array) -> float:
+        """The root of the energy's curvature for the parameters, or of its slope if it is flat."""
+        expansions = list(self._expansions(theta))
+        curvature = sum(np.abs(np.einsum("nii->ni", h)).sum() for _, _, h in expansions)
+        return float(np.sqrt(curvature or sum(np.abs(b).sum() for _, b, _ in expansions)))
+
+    def losses(self, theta: Array) -> np.ndarray:
+        return self.weights**2 * float(self.batch.values(theta)[0, 0])
+
+    def redraw(self, theta: Array, rng: np.random.Generator) -> np.ndarray:
+        """The loss by a finer rule. That rule takes over if the network has learnt to cheat."""
+        finer = self.weights**2 * float(
+            self.function.bind({}, 1, self.level + 1).values(theta)[0, 0]
+        )
+        if (
+            abs(finer - self.losses(theta))[0] > 1e-4 * abs(finer[0])
+            and self.level < _HIGHEST_LEVEL
+        ):
+            self.bind(self.level + 1)
+        return finer
+
+    def loss_and_grad(self, theta: Array) -> tuple[float, Array]:
+        seeds = self.function.backend.to_device(self.weights[None] ** 2, theta.dtype)
+        value, gradient = self.batch.pullback(theta, seeds)
+        return float(self.weights[0] ** 2) * float(value[0, 0]), gradient
+
+    def linearize(self, theta: Array) -> tuple[float, Array]:
+        floor = _FLOOR * self.sensitivity(theta) ** 2
+        root = self.weights[0] / np.sqrt(2)
+        self._models = []
+        for site, sizes, (z, gradient, hessian) in zip(
+            self._sites, self._sizes, self._expansions(theta), strict=True
+        ):
+            values, vectors = np.linalg.eigh(hessian)
+            share = np.abs(site.measure) / np.abs(site.measure).sum() + 1e-12
+            roots = np.sqrt(np.maximum(np.abs(values), floor * share[:, None]))
+            base = root * np.einsum("nik,ni->kn", vectors / roots[:, None], gradient)
+            factor = root * np.einsum("nik->kin", vectors * roots[:, None]) / sizes[:, None]
+            self._models.append((z, base, factor))
+        return self.evaluate(theta)
+
+    def evaluate(self, theta: Array) -> tuple[float, Array]:
+        residuals = [
+            (base + np.einsum("kin,in->kn", factor, site.values(theta) - z)).ravel()
+            for site, (z, base, factor) in zip(self._sites, self._models, strict=True)
+        ]
+        return float(self.losses(theta)[0]), self._to_device(np.concatenate(residuals))
+
+    def pull(self, theta: Array, residuals: Array) -> Array:
+        left, total = self.function.backend.to_host(residuals), 0
+        for site, (z, _, factor) in zip(self._sites, self._models, strict=True):
+            own, left = left[: z.size].reshape(z.shape), left[z.size :]
+            seeds = self._to_device(np.einsum("kin,kn->in", factor, own))
+            total = total + site.batch.pullback(theta, seeds)[1]
+        return total
+
+    def jacobian(self, theta: Array) -> Iterator[Array]:
+        for site, (_, _, factor) in zip(self._sites, self._models, strict=True):
+            for seeds in factor:
+                yield from jacobian_blocks(site.batch, theta, self._to_device(seeds))
+
+    def _to_device(self, array: np.ndarray) -> Array:
+        return self.function.backend.to_device(np.ascontiguousarray(array), self.function.dtype)

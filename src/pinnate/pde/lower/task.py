@@ -1,0 +1,78 @@
+"""What training may see of a problem. The exact solution is not part of it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ...expr import Axis, coordinate_node, normal_node
+from ...geometry import Region, Samples
+from ...graph import Node
+from ..problem import Problem
+from ..residuals import Residual
+from ..symbols import Field, Unknown
+
+
+@dataclass(frozen=True)
+class Task:
+    domain: Region
+    fields: Mapping[str, Field]
+    regions: Mapping[str, Region]
+    unknowns: Mapping[str, Unknown]
+    residuals: tuple[Residual, ...]
+
+    @staticmethod
+    def of(problem: Problem) -> Task:
+        residuals = tuple(r for r in problem.residuals if r.rows)
+        return Task(
+            problem.domain, problem.fields, problem.field_regions, problem.unknowns, residuals
+        )
+
+    def axes_of(self, name: str) -> tuple[Axis, ...]:
+        """A field's axes, narrowed to the region where it lives."""
+        bounds, axes = self.regions[name].bounds, {a.name: a for a in self.domain.axes}
+
+        def narrowed(axis: Axis) -> Axis:
+            low, high = bounds[axis.name]
+            if axis.periodic or high - low <= axis.slack:
+                return axis
+            return replace(axis, low=low, high=high)
+
+        return tuple(narrowed(axes[n]) for n in self.fields[name].names)
+
+    def is_interior(self, residual: Residual) -> bool:
+        return residual.region is not None and residual.region.dimension == len(self.domain.axes)
+
+
+def sample_inputs(samples: Samples) -> dict[Node, np.ndarray]:
+    inputs = {coordinate_node(name): x for name, x in samples.points.items()}
+    return inputs | {normal_node(name): x for name, x in (samples.normals or {}).items()}
+
+
+def draw_inputs(
+    residual: Residual, count: int, rng: np.random.Generator
+) -> tuple[dict[Node, np.ndarray], int]:
+    """Points for a term, and how many: `count` of a region, but all of a finite set or of data."""
+    if residual.region is None:
+        return dict(residual.columns), max(map(len, residual.columns.values()), default=1)
+    samples = residual.region.draw(count, rng)
+    return sample_inputs(samples), len(samples.weights)
+
+
+def nudged(inputs: Mapping[Node, np.ndarray], axes: tuple[Axis, ...]) -> Mapping[Node, np.ndarray]:
+    """The points, moved by far more than rounding and far less than the domain.
+
+    A value that this multiplies by `NOISE` or more was zero but for rounding, as sin(π · 1) is.
+    """
+    moved = dict(inputs)
+    for axis in axes:
+        node, length = coordinate_node(axis.name), axis.high - axis.low
+        if node in inputs and not axis.log:
+            shift = np.minimum(1e-7 * length + 1e-9 * np.abs(inputs[node]), 0.1 * length)
+            moved[node] = inputs[node] + np.copysign(shift, axis.low + length / 2 - inputs[node])
+    return moved
+
+
+NOISE = 1e5

@@ -1,0 +1,193 @@
+"""The result of a solve."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .. import graph as g
+from ..errors import ProblemError, warn
+from ..expr import Expr, coordinate_node, keyword_points, names_read
+from ..pde import Problem, Unknown, expand, unknown_node
+from ..pde.symbols import readings
+from . import sampling
+from .report import History, Report
+from .windows import Piece, joined
+
+
+class Solution:
+    """The fields and unknowns that `solve` found. Call it for values.
+
+    `report` says how far to trust it, and `history` how training went. `fields` and `coords` hold
+    the symbols by name.
+
+    >>> import pinnate as pn
+    >>> domain = pn.Time(t=(0, 1))
+    >>> (t,) = domain.coords
+    >>> u = pn.Field("u", t)
+    >>> problem = pn.Problem(domain, [pn.Eq(u.d(t), 2 * t), pn.Eq(u, 0, on=domain.initial)])
+    >>> solution = pn.solve(problem, steps=20)
+    >>> solution(u.d(t), t=[0.25, 0.5]).round(4)
+    array([0.5, 1. ])
+    """
+
+    def __init__(
+        self, problem: Problem, pieces: Sequence[Piece], report: Report, history: History
+    ) -> None:
+        self.report, self.history = report, history
+        self.fields = dict(problem.fields)
+        self.coords = {x.name: x for x in problem.domain.coords}
+        self._problem, self._pieces = problem, tuple(pieces)
+        self._axes, self._regions = problem.domain.axes, problem.field_regions
+        self._trial = joined(pieces, self._axes)
+
+    def __call__(
+        self, e: Any, points: Mapping[str, Any] | None = None, /, **coordinates: Any
+    ) -> np.ndarray:
+        """The values of an expression, or of the field with this name. The coordinates broadcast.
+
+        The axes of a vector or a tensor come last.
+        """
+        given = self._points(keyword_points(points, coordinates))
+        shape = np.broadcast_shapes(*[x.shape for x in given.values()])
+        flat = {name: np.broadcast_to(x, shape).ravel() for name, x in given.items()}
+        own_shape, is_complex, nodes = expand(self._expression(e), self._axes)
+        self._require_known(e, nodes, flat)
+        self._warn_outside(nodes, flat)
+        rows = sampling.values(sampling.compiled(self._trial, nodes), self._trial, flat)
+        values = np.ascontiguousarray(rows.T)
+        return (values.view(complex) if is_complex else values).reshape(shape + own_shape)
+
+    def __getitem__(self, unknown: Unknown | str) -> float:
+        """The value of an unknown."""
+        return self.report.unknowns[self._unknown_name(unknown)]
+
+    def stderr(self, unknown: Unknown | str) -> float:
+        """The standard error of an unknown: NaN with no data, and inf if it is not determined."""
+        return self.report.stderr[self._unknown_name(unknown)]
+
+    def __repr__(self) -> str:
+        return str(self.report)
+
+    def _unknown_name(self, unknown: Any) -> str:
+        name = getattr(unknown, "name", unknown)
+        if isinstance(name, str) and name in self.fields:
+            raise ProblemError(f"{name} is a field. Get its values with solution({name}, ...).")
+        if not isinstance(name, str) or name not in self.report.unknowns:
+            raise self._missing("unknown", name)
+        return name
+
+    def _missing(self, kind: str, name: object) -> ProblemError:
+        known = ", ".join([*self.fields, *self.report.unknowns])
+        return ProblemError(
+            f"The {kind} {name} was in no term of the problem, so the solution has no value for it. "
+            f"It has {known}. Add a term for {name} and solve again."
+        )
+
+    def _expression(self, e: Any) -> Any:
+        if not isinstance(e, str):
+            return e
+        if e not in self.fields and e not in self.report.unknowns:
+            raise self._missing("field", e)
+        return self.fields[e] if e in self.fields else self[e]
+
+    def _points(self, given: Mapping[str, Any]) -> dict[str, np.ndarray]:
+        arrays = {}
+        for name, value in given.items():
+            if name not in self.coords:
+                raise ProblemError(f"There is no coordinate {name}: only {', '.join(self.coords)}.")
+            if isinstance(value, Expr) or np.asarray(value).dtype.kind not in "biuf":
+                raise ProblemError(f"{name}= takes real numbers, not {value!r}.")
+            arrays[name] = np.asarray(value, float)
+        try:
+            np.broadcast_shapes(*[x.shape for x in arrays.values()])
+        except ValueError:
+            shapes = ", ".join(f"{name} {x.shape}" for name, x in arrays.items())
+            raise ProblemError(
+                f"The shapes of the coordinates do not broadcast: {shapes}. For a grid, give each "
+                "an axis of its own, as in x=xs[:, None], t=ts."
+            ) from None
+        return arrays
+
+    def _require_known(self, e: Any, nodes: Sequence[g.Node], points: Mapping[str, Any]) -> None:
+        for jet in readings(nodes):
+            field, own = jet.attr.field, self.fields.get(jet.attr.field.name)
+            if own is None:
+                raise self._missing("field", field.name)
+            if (own.names, own.complex) != (field.names, field.complex):
+                raise ProblemError(
+                    f"This {field.name} is not the field that was solved for. Use "
+                    f"solution.fields[{field.name!r}]."
+                )
+        known = {unknown_node(name) for name in self.report.unknowns}
+        for node in g.walk(nodes):
+            if isinstance(node.attr, tuple) and node.attr[:1] == ("unknown",) and node not in known:
+                raise self._missing("unknown", node.attr[1])
+        if names_read(nodes, "normal"):
+            raise ProblemError(
+                f"{e} uses the normal, which bare points do not have. Evaluate the gradient, and "
+                "take the normals from region.evaluate(normal, n); or integrate over the region."
+            )
+        needed = names_read(nodes) + names_read(nodes, "dummy")
+        if missing := [name for name in needed if name not in points]:
+            raise ProblemError(
+                f"{e} depends on {missing[0]}. Give its values, as in {missing[0]}=0.5."
+            )
+
+    def _warn_outside(self, nodes: Sequence[g.Node], points: Mapping[str, np.ndarray]) -> None:
+        here = {
+            jet.attr.field.name
+            for jet in readings(nodes)
+            if jet.args == tuple(map(coordinate_node, jet.attr.field.names))
+        }
+        # Under a condition, a field may be read only where it lives.
+        is_guarded = any(node.op == "where" for node in g.walk(nodes))
+        for name in () if is_guarded else sorted(here):
+            region, own = self._regions[name], self.fields[name].names
+            anchor = region.sample(1)
+            wrapped = {a.name for a in self._axes if a.periodic}
+            place = {n: points[n] if n in own and n not in wrapped else anchor[n] for n in anchor}
+            if outside := int((~region.contains(place)).sum()):
+                warn(
+                    f"{outside} of the points lie outside the region where {name} was solved for. "
+                    "Its values there are an extrapolation, and mean nothing."
+                )
+
+
+def starting_point(start: Any, problem: Problem) -> tuple[list[Piece], dict[str, float]]:
+    """The pieces of an earlier solution that `problem` can begin from, and its unknowns' values."""
+    if start is None:
+        return [], {}
+    if not isinstance(start, Solution):
+        raise ProblemError(f"start takes a Solution, from solve or load, not {start!r}.")
+    guesses = {n: value for n, value in start.report.unknowns.items() if n in problem.unknowns}
+    guesses = {
+        n: value for n, value in guesses.items() if value > 0 or not problem.unknowns[n].positive
+    }
+    shared = [name for name in start.fields if name in problem.fields]
+    if not shared and not guesses:
+        raise ProblemError(
+            f"start= has {', '.join([*start.fields, *start.report.unknowns])}, and the problem has "
+            "none of these. Fields and unknowns are matched by name."
+        )
+
+    def form(field: Any, axes: Any) -> tuple[Any, ...]:
+        periods = {(a.name, a.high - a.low) for a in axes if a.periodic and a.name in field.names}
+        return field.names, field.complex, field.positive, periods
+
+    for name in shared:
+        if form(start.fields[name], start._axes) != form(problem.fields[name], problem.domain.axes):
+            raise ProblemError(
+                f"The field {name} of start= differs from the problem's in its coordinates, its "
+                "periods, or being complex or positive. Make them agree, or rename one of them."
+            )
+    pieces = [
+        Piece(
+            end, replace(trial, fields={n: trial.fields[n] for n in shared}, unknowns={}).pruned()
+        )
+        for end, trial in start._pieces
+    ]
+    return pieces if shared else [], guesses

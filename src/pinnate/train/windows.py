@@ -1,0 +1,99 @@
+"""Cut an initial-value problem into time windows, and join their solutions."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from .. import graph as g
+from ..expr import Axis, coordinate_node
+from ..pde import Residual, field_node
+from ..pde.lower.task import Task
+from ..pde.lower.trial import Trial
+from ..pde.symbols import readings
+
+
+class Piece(NamedTuple):
+    """The solution up to the time `end`; inf for the last piece."""
+
+    end: float
+    trial: Trial
+
+
+def time_axis(axes: Sequence[Axis]) -> Axis | None:
+    return next((axis for axis in axes if axis.kind == "time"), None)
+
+
+def obstacle(task: Task) -> str | None:
+    """Why the task cannot be marched through time, or None if it can."""
+    time = time_axis(task.domain.axes)
+    if time is None:
+        return "the domain has no Time"
+    if task.unknowns:
+        return "its unknowns must be found from all times at once"
+    for name, field in task.fields.items():
+        low, high = task.regions[name].bounds[time.name]
+        if time.name not in field.names or high - low < time.high - time.low - time.slack:
+            return f"the field {name} does not span all of the time"
+    for term in task.residuals:
+        if term.kind != "equation" or term.region is None:
+            return f"the term {term.name!r} is not an equation at each time"
+        if term.region.fixed.get(time.name, time.low) > time.low + time.slack:
+            return f"the term {term.name!r} is a condition at a later time"
+        for jet in readings(term.rows):
+            if jet.args[jet.attr.field.names.index(time.name)] is not coordinate_node(time.name):
+                return f"the term {term.name!r} reads {jet.attr.field.name} at other times"
+    return None
+
+
+def window(task: Task, low: float, high: float, previous: Trial | None) -> Task:
+    """The task from time `low` to `high`, starting from where the frozen `previous` ends."""
+    time = time_axis(task.domain.axes)
+    assert time is not None
+    residuals = []
+    for term in task.residuals:
+        assert term.region is not None
+        if time.name in term.region.fixed:
+            residuals += [term] if previous is None else []
+        elif not (region := term.region.between(time.name, low, high)).is_empty:
+            residuals.append(replace(term, region=region))
+    if previous is not None:
+        residuals += _continuity(task, time, low, previous)
+    regions = {name: r.between(time.name, low, high) for name, r in task.regions.items()}
+    return replace(task, regions=regions, residuals=tuple(residuals))
+
+
+def _continuity(task: Task, time: Axis, at: float, previous: Trial) -> list[Residual]:
+    """A field with n time derivatives in the equations carries over the n lower ones."""
+    jets = readings(row for term in task.residuals for row in term.rows)
+    terms = []
+    for name, field in task.fields.items():
+        i = field.names.index(time.name)
+        order = max((j.attr.orders[i] for j in jets if j.attr.field.name == name), default=0)
+        place = [coordinate_node(n) for n in field.names]
+        own = [
+            field_node(field, part, [k * (n == time.name) for n in field.names], place)
+            for part in range(1 + field.complex)
+            for k in range(order)
+        ]
+        if own:
+            rows = tuple(map(g.sub, own, previous.read(own)))
+            region = task.regions[name].at({time.name: at})
+            terms.append(
+                Residual(f"{name} between windows", "equation", rows, region, {}, False, 1.0, None)
+            )
+    return terms
+
+
+def joined(pieces: Sequence[Piece], axes: Sequence[Axis]) -> Trial:
+    """One trial that is each piece in its own window."""
+    whole, time = pieces[-1].trial, time_axis(axes)
+    for end, trial in reversed(pieces[:-1]):
+        assert time is not None
+        is_early = g.apply("le", coordinate_node(time.name), end)
+        fields = {}
+        for name, late in whole.fields.items():
+            pairs = zip(trial.fields[name].parts, late.parts, strict=True)
+            parts = tuple(g.where(is_early, a, b) for a, b in pairs)
+            fields[name] = late._replace(parts=parts, inner=parts)
+        whole = Trial(fields, {}, {**trial.weights, **whole.weights})
+    return whole

@@ -39,8 +39,8 @@ def write_archive(path: PathLike, kind: str, document: Mapping[str, Any]) -> Non
     text = json.dumps(tree, allow_nan=False, separators=(",", ":"))
     if len(text) > _LARGEST_DOCUMENT:
         raise FormatError(
-            f"This {kind} needs {len(text) >> 20} MiB to describe, its arrays aside, and an archive "
-            f"holds {_LARGEST_DOCUMENT >> 20} MiB. Export its values instead."
+            f"This {kind} needs {len(text) >> 20} MiB to describe, its arrays aside, and an "
+            f"archive holds {_LARGEST_DOCUMENT >> 20} MiB. Export its values instead."
         )
     with replacing(path) as draft, zipfile.ZipFile(draft, "w") as file:
         # A bare ZipInfo has a fixed date, so that equal documents give equal files.
@@ -86,7 +86,7 @@ def reading(path: PathLike) -> Iterator[None]:
         if not isinstance(error, KeyError | ValueError | PinnateError | zipfile.BadZipFile):
             cause = f"{type(error).__name__}: {cause}"
         raise FormatError(
-            f"The archive {path} is damaged ({cause[:300]}). Restore it from a copy, or solve again."
+            f"The archive {path} is damaged ({cause[:300]}). Use a copy, or solve again."
         ) from error
 
 

@@ -7,6 +7,7 @@ and gradient. A peer's time is that of its fastest formulation.
 """
 
 import argparse
+import compileall
 import importlib.util
 import subprocess
 import sys
@@ -116,7 +117,7 @@ def gradient_part(options):
                     *best,
                 ]
             )
-            print(*speeds[-1], file=sys.stderr)
+            print(f"{workload.title}, {dtype}: done", file=sys.stderr)
     header = [f"{name}, ms" for name in (*names, "NumPy backend")]
     rival = "the faster peer" if options.peers else "NumPy"
     print_table(
@@ -144,6 +145,8 @@ def gradient_part(options):
 
 
 def start_part(options):
+    for folder in importlib.util.find_spec("pinnate").submodule_search_locations:
+        compileall.compile_dir(folder, quiet=1)  # as pip does
     times = []
     for _ in range(options.rounds):
         with tempfile.TemporaryDirectory() as cache, environment(PINNATE_CACHE=cache):

@@ -2,6 +2,7 @@
 
 import time
 import warnings
+from contextlib import suppress
 from functools import partial
 from itertools import pairwise
 
@@ -93,6 +94,10 @@ class Gemm(Contender):
         return partial(np.matmul, *self._arrays)
 
 
+class _Enough(Exception):
+    pass
+
+
 class GaussNewton(Contender):
     """Levenberg-Marquardt steps on the bundled Burgers problem."""
 
@@ -125,9 +130,12 @@ class GaussNewton(Contender):
     def steps(self, count):
         """The mean time of that many steps after the first, and the part of it spent in BLAS."""
         clocks = []
-        with warnings.catch_warnings(action="ignore"):  # that so few steps do not converge
-            self._solve(
-                steps=count + 1,
-                callback=lambda *_: clocks.append((time.perf_counter(), self._in_blas)),
-            )
+
+        def record(_):
+            clocks.append((time.perf_counter(), self._in_blas))
+            if len(clocks) > count:
+                raise _Enough  # which spares the error estimate at the end of a solve
+
+        with suppress(_Enough):
+            self._solve(callback=record)
         return np.diff(clocks, axis=0).mean(0)

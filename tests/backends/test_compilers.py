@@ -10,13 +10,14 @@ from point_programs import assert_kernels_agree, burgers, sample
 
 from pinnate import backends
 from pinnate.backends.c import CBackend, compiler, source
-from pinnate.backends.schedule.plan import schedule
+from pinnate.backends.schedule.plan import Schedules
 from pinnate.errors import DeviceError, PinnateWarning
 
 
 def loop_source(program):
-    bodies = [step.formula for step in schedule(program, program.gradient()).steps if step.formula]
-    return source.loops(program.parameters.dtype, dict.fromkeys(bodies), source.tile_loop)
+    bodies = dict.fromkeys(s.formula for s in Schedules(program).pullback.steps if s.formula)
+    loops = [f"void loop{i}{source.tile_loop(body)}" for i, body in enumerate(bodies)]
+    return "\n".join([source.maths(program.parameters.dtype), *loops])
 
 
 @pytest.mark.parametrize("dtype", ["f8", "f4"])

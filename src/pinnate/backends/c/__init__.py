@@ -20,7 +20,7 @@ def find_compiler(chosen: str = "") -> Compiler:
     failure = CompileError(f"CC={chosen} was not found" if chosen else "no C compiler was found")
     for compiler in candidates(chosen):
         try:
-            request(compiler, source.PROBE).result()
+            request(compiler, source.PROBE)[0].result()
         except CompileError as error:
             failure = error
         else:

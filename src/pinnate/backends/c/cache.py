@@ -1,4 +1,7 @@
-"""Libraries, built in the background and kept on disk.
+"""Compiled code, built in the background and kept on disk.
+
+Each function has an entry of its own, which holds a library that has it. So programs that share a
+layer's loop compile it once, and those that are new at the same time still take one compiler run.
 
 Loading a damaged library kills the process. So an entry is written under a name of its own and then
 renamed, it starts with a checksum, and what is loaded is a private copy of the checked bytes. A
@@ -10,6 +13,7 @@ import hashlib
 import os
 import tempfile
 import threading
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -49,8 +53,8 @@ def _write(entry: Path, library: bytes) -> None:
             draft.replace(entry)
 
 
-def _open(entry: Path, library: bytes) -> ctypes.CDLL:
-    for parent in (None, entry.parent):  # the temporary folder may be mounted "noexec"
+def _open(library: bytes) -> ctypes.CDLL:
+    for parent in (None, directory()):  # the temporary folder may be mounted "noexec"
         try:
             with tempfile.NamedTemporaryFile(prefix="pinnate-", suffix=".so", dir=parent) as copy:
                 copy.write(library)
@@ -61,42 +65,57 @@ def _open(entry: Path, library: bytes) -> ctypes.CDLL:
     raise CompileError(f"a compiled library does not load: {reason}")
 
 
-def _build(compiler: Compiler, source: str, entry: Path) -> ctypes.CDLL:
-    library = compiler.build(source)
-    _write(entry, library)
-    return _open(entry, library)
+def _build(compiler: Compiler, header: str, parts: Mapping[Path, str]) -> ctypes.CDLL:
+    library = compiler.build("\n".join([header, *parts.values()]))
+    opened = _open(library)
+    for entry in parts:
+        _write(entry, library)
+    return opened
 
 
 class _Libraries:
     """This process's libraries. They are never unloaded, as threads may be running in them."""
 
     def __init__(self) -> None:
-        self._futures: dict[Path, Future[ctypes.CDLL]] = {}
+        self._opened: dict[bytes, Future[ctypes.CDLL]] = {}
         self._reset()
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._reset)
 
     def _reset(self) -> None:
         """A forked child has none of the threads that were building."""
-        self._futures = {}
+        self._futures: dict[Path, Future[ctypes.CDLL]] = {}
         self._lock = threading.Lock()
         self._builders: ThreadPoolExecutor | None = None
 
-    def request(self, compiler: Compiler, source: str) -> Future[ctypes.CDLL]:
-        """The library for `source`, which starts to build if it is neither loaded nor on disk."""
-        key = hashlib.sha256((compiler.identity + source).encode()).hexdigest()[:32]
-        entry = directory() / f"{key}.kernel"
+    def _find(self, entry: Path) -> bool:
+        """Whether the entry is loaded or being built, or could be loaded from disk."""
+        future = self._futures.get(entry)
+        if future and not (future.done() and future.exception()):
+            return True
+        if not (library := _read(entry)):
+            return False
+        if library not in self._opened:
+            future = Future()
+            future.set_result(_open(library))
+            self._opened[library] = future
+        self._futures[entry] = self._opened[library]
+        return True
+
+    def request(
+        self, compiler: Compiler, header: str, parts: Sequence[str] = ("",)
+    ) -> list[Future[ctypes.CDLL]]:
+        """For each part, a library of `header` and that part. Those that are new start to build."""
+        common = hashlib.sha256((compiler.identity + header).encode()).digest()
+        keys = [hashlib.sha256(common + part.encode()).hexdigest()[:32] for part in parts]
+        entries = [directory() / f"{key}.kernel" for key in keys]
         with self._lock:
-            future = self._futures.get(entry)
-            if future is None or (future.done() and future.exception()):
-                if library := _read(entry):
-                    future = Future()
-                    future.set_result(_open(entry, library))
-                else:
-                    self._builders = self._builders or ThreadPoolExecutor(thread_count())
-                    future = self._builders.submit(_build, compiler, source, entry)
-                self._futures[entry] = future
-        return future
+            new = {e: part for e, part in zip(entries, parts, strict=True) if not self._find(e)}
+            if new:
+                self._builders = self._builders or ThreadPoolExecutor(thread_count())
+                future = self._builders.submit(_build, compiler, header, new)
+                self._futures.update(dict.fromkeys(new, future))
+            return [self._futures[entry] for entry in entries]
 
 
 request = _Libraries().request

@@ -24,8 +24,8 @@ from ..schedule.fusion import Step
 from ..schedule.plan import lifetimes
 from ..schedule.values import Rows, Value
 from . import source
-from .cache import request
 from .compiler import CompileError, Compiler
+from .loops import Loops
 from .memory import CACHE_LINE, aligned_bytes
 
 #: Beyond this many nodes, compiling takes longer than it is likely to save.
@@ -121,10 +121,10 @@ class _Workspace:
             self._copies.clear()
 
         for dtype, loops in self._loops.items():
-            bodies = {body: i for i, body in enumerate(dict.fromkeys(body for _, body, _ in loops))}
-            library = request(compiler, source.loops(dtype, bodies, source.array_loop)).result()
+            bodies = [body for _, body, _ in loops]
+            functions = Loops(compiler, dtype, bodies, source.array_loop).functions()
             for at, body, words in loops:
-                self.calls[at] = partial(library[f"loop{bodies[body]}"], words)
+                self.calls[at] = partial(functions[body], words)
 
     def _copy(self, array: np.ndarray, dtype: np.dtype) -> np.ndarray:
         """A C-ordered copy, which lasts for the present step."""

@@ -10,6 +10,7 @@ import numpy as np
 from ...errors import warn
 from ..base import Array, PointProgram
 from ..reference import NumpyKernel
+from ..schedule.plan import Schedules
 from ..schedule.values import Unsupported
 from .compiler import CompileError, Compiler
 from .sweep import Sweep
@@ -23,6 +24,7 @@ class CKernel:
         self._program = replace(program, gradient=cache(program.gradient))
         self._dtype = program.parameters.dtype
         self._reference = NumpyKernel(self._program)
+        self._schedules = Schedules(self._program)
         self._sweeps: dict[str, Sweep] = {}
         self._failed = False
         self._lock = threading.RLock()
@@ -43,7 +45,7 @@ class CKernel:
                 return None
             try:
                 if method not in self._sweeps:
-                    self._sweeps[method] = Sweep(self._compiler, self._program, method)
+                    self._sweeps[method] = Sweep(self._compiler, self._schedules, method)
                 sweep = self._sweeps[method]
                 if wait and not sweep.linked:
                     sweep.link()

@@ -1,6 +1,5 @@
 """C source. It is made of the files here, op names and counters: never of a user's text."""
 
-from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
 
@@ -27,10 +26,9 @@ def runtime(dtype: np.dtype) -> str:
     return _files(dtype, "pool.h", "runtime.c")
 
 
-def loops(dtype: np.dtype, bodies: Iterable[Formula], render: Callable[[Formula], str]) -> str:
-    """A library with a function `loop<i>` for body i."""
-    functions = [f"void loop{i}{render(body)}" for i, body in enumerate(bodies)]
-    return "\n".join([_files(dtype, "maths.h"), *functions])
+def maths(dtype: np.dtype) -> str:
+    """What a loop needs to come after."""
+    return _files(dtype, "maths.h")
 
 
 def _kinds(body: Formula) -> list[str]:
@@ -40,7 +38,7 @@ def _kinds(body: Formula) -> list[str]:
 
 
 def tile_loop(body: Formula) -> str:
-    """A step. Its arguments are the number of rows, then the place of each operand and result."""
+    """A step, less its name. Its arguments are the number of rows, then the place of each operand and result."""
     head, per_row = [], []
     for i, kind in enumerate(_kinds(body)):
         if kind == "number":
@@ -64,9 +62,10 @@ def tile_loop(body: Formula) -> str:
 
 
 def array_loop(body: Formula) -> str:
-    """A loop over three axes. It takes their lengths, then each array's address and outer strides.
+    """A loop over three axes, less its name.
 
-    It runs on to the end of each row's last vector, so arrays need that much room behind them.
+    It takes their lengths, then each array's address and outer strides. It runs on to the end of
+    each row's last vector, so arrays need that much room behind them.
     """
     per_row = []
     for i, kind in enumerate(_kinds(body)):

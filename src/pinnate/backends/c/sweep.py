@@ -6,13 +6,13 @@ from functools import partial
 
 import numpy as np
 
-from ..base import PointProgram
-from ..schedule.plan import schedule
+from ..schedule.plan import Schedule, Schedules
 from ..threads import thread_count
 from . import source
 from .cache import request
 from .compiler import Compiler
 from .encode import Encoding
+from .loops import Loops
 from .memory import Scratch, address_of
 
 #: A thread must get this many operations to be worth waking.
@@ -37,24 +37,19 @@ _scratch = Scratch()
 class Sweep:
     """Making one starts the compiler. `link` waits for it, and must come before a call."""
 
-    def __init__(self, compiler: Compiler, program: PointProgram, method: str) -> None:
-        dtype = program.parameters.dtype
-        self._width = dtype.itemsize
-        self._rows = program.parameters.size if method == "rows" else None
-        self._runtime = partial(request, compiler, source.runtime(dtype))
+    def __init__(self, compiler: Compiler, schedules: Schedules, method: str) -> None:
+        parameters = schedules.program.parameters
+        self._width = parameters.dtype.itemsize
+        self._rows = parameters.size if method == "rows" else None
+        self._runtime = partial(request, compiler, source.runtime(parameters.dtype))
         self._runtime()
-        gradient = None if method == "values" else program.gradient()
-        self.plan = schedule(program, gradient, summed=method == "pullback")
-        self._bodies = list(dict.fromkeys(s.formula for s in self.plan.steps if s.formula))
-        self._loops = partial(
-            request, compiler, source.loops(dtype, self._bodies, source.tile_loop)
-        )
-        self._loops()
+        self.plan: Schedule = getattr(schedules, method)
+        bodies = [step.formula for step in self.plan.steps if step.formula]
+        self._loops = Loops(compiler, parameters.dtype, bodies, source.tile_loop)
         self.linked = False
 
     def link(self) -> None:
-        runtime, library = self._runtime().result(), self._loops().result()
-        loops = {body: library[f"loop{i}"] for i, body in enumerate(self._bodies)}
+        runtime, loops = self._runtime()[0].result(), self._loops.functions()
         self._encoding = words = Encoding(self.plan, runtime, loops, self._rows)
         self._tile = ctypes.c_int64.in_dll(runtime, "tile_points").value
         quad = ctypes.c_int64.in_dll(runtime, "quad_size").value

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -20,12 +21,12 @@ class Epilogue:
     """Turns the sum of the sinks over the points, of length `size`, into the gradient."""
 
     def __init__(self, parameters: Node, total: Node, pieces: Pieces) -> None:
-        self.size = total.size
+        self.size, self.is_needed = total.size, bool(pieces)
         self._places = [slice(at, at + node.size) for at, node in pieces]
         self._compute = numpy_function([parameters, total], [node for _, node in pieces])
 
     def __call__(self, theta: np.ndarray, total: np.ndarray) -> np.ndarray:
-        if not self._places:
+        if not self.is_needed:
             return total
         gradient = total[: theta.size].copy()
         with np.errstate(all="ignore"):
@@ -84,11 +85,7 @@ def _add_sinks(flat: Flattener, pieces: Pieces, inputs: Sequence[Node]) -> None:
         flat.add(op, 0, list(map(flat.rows, parts)), Indices(sink.targets))
 
 
-def schedule(program: PointProgram, gradient: Gradient | None, summed: bool = False) -> Schedule:
-    """The steps for the outputs and any `gradient`, which may be wanted `summed` over the points.
-
-    Raises `Unsupported` for a program that has no such form.
-    """
+def _schedule(program: PointProgram, gradient: Gradient | None, summed: bool) -> Schedule:
     flat = Flattener(program.parameters)
     flat.add_inputs("columns", program.columns)
     outputs = flat.rows(np.array(flat.entries(program.outputs), int))
@@ -105,3 +102,24 @@ def schedule(program: PointProgram, gradient: Gradient | None, summed: bool = Fa
     steps = fuse(flat.values)
     epilogue = Epilogue(program.parameters, total, after)
     return Schedule(steps, *_allocate(steps), flat.uniforms(), epilogue)
+
+
+class Schedules:
+    """The schedule for each method of a kernel. Each raises `Unsupported` if there is none."""
+
+    def __init__(self, program: PointProgram) -> None:
+        self.program = program
+
+    @cached_property
+    def values(self) -> Schedule:
+        return _schedule(self.program, None, summed=False)
+
+    @cached_property
+    def pullback(self) -> Schedule:
+        return _schedule(self.program, self.program.gradient(), summed=True)
+
+    @cached_property
+    def rows(self) -> Schedule:
+        if self.pullback.epilogue.is_needed:
+            return _schedule(self.program, self.program.gradient(), summed=False)
+        return self.pullback

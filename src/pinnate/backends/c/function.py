@@ -18,7 +18,7 @@ from ...errors import warn
 from ...graph import Node, Shape
 from ...graph.ops import window
 from ..replay import VIEWS, computed_nodes, numpy_function
-from ..schedule.arrays import array_steps, without_thin_products
+from ..schedule.arrays import array_steps, merged_axes, without_thin_products
 from ..schedule.formula import Formula, Line
 from ..schedule.fusion import Step
 from ..schedule.plan import lifetimes
@@ -30,20 +30,6 @@ from .memory import CACHE_LINE, aligned_bytes
 
 #: Beyond this many nodes, compiling takes longer than it is likely to save.
 _MOST_NODES = 8000
-
-
-def _merged_axes(arrays: Sequence[np.ndarray]) -> tuple[list[int], np.ndarray]:
-    """The fewest axes, but three at least, that index all `arrays`; and their strides in bytes."""
-    lengths, strides = [1, 1, 1], [np.zeros(len(arrays), int)] * 3
-    for length, own in zip(arrays[0].shape, np.transpose([x.strides for x in arrays]), strict=True):
-        if length == 1:
-            continue
-        if lengths[-1] == 1 or (strides[-1] == own * length).all():
-            lengths[-1], strides[-1] = lengths[-1] * length, own
-        else:
-            lengths, strides = [*lengths, length], [*strides, own]
-    skip = min(len(lengths) - 3, 2)
-    return lengths[skip:], np.array(strides[skip:])
 
 
 def _assign(out: np.ndarray, function: Callable[..., Any], *args: np.ndarray) -> None:
@@ -160,12 +146,12 @@ class _Workspace:
         args = [
             np.broadcast_to(x if x.dtype == dtype else self._copy(x, dtype), shape) for x in args
         ]
-        inner = _merged_axes(args + results)[1][-1]
+        inner = merged_axes(args + results)[1][-1]
         pairs = zip(args, inner, strict=False)
         args = [x if stride in (0, dtype.itemsize) else self._copy(x, dtype) for x, stride in pairs]
-        if len(_merged_axes(args + results)[0]) > 3:
+        if len(merged_axes(args + results)[0]) > 3:
             args = [x if x.flags.c_contiguous else self._copy(x, dtype) for x in args]
-        lengths, strides = _merged_axes(args + results)
+        lengths, strides = merged_axes(args + results)
 
         loads = (Line("vector" if stride else "scalar") for stride in strides[-1])
         body = tuple(next(loads) if line.op == "vector" else line for line in step.formula)

@@ -83,7 +83,7 @@ class CKernel:
         if not (sweep := self._sweep("pullback")):
             return self._reference.pullback(theta, columns, seeds)
         r = np.empty((len(self._program.outputs), columns.shape[1]), self._dtype)
-        total = np.zeros(sweep.plan.epilogue.size, self._dtype)
+        total = np.zeros(sweep.plan.epilogue.total.size, self._dtype)
         sweep(theta, columns, seeds, r, total)
         return r, sweep.plan.epilogue(theta, total)
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..schedule.formula import LOADS, Formula, statements
+from ..schedule.formula import Formula, kinds, statements
 
 #: A compiler that builds this can build everything else.
 PROBE = """
@@ -31,16 +31,10 @@ def maths(dtype: np.dtype) -> str:
     return _files(dtype, "maths.h")
 
 
-def _kinds(body: Formula) -> list[str]:
-    """The kind of each operand, and then "store" for each result."""
-    ops = [line.op for line in body]
-    return [op for op in ops if op in LOADS] + [op for op in ops if op == "store"]
-
-
 def tile_loop(body: Formula) -> str:
     """A step, less its name. Its arguments are the number of rows, then the place of each operand and result."""
     head, per_row = [], []
-    for i, kind in enumerate(_kinds(body)):
+    for i, kind in enumerate(kinds(body)):
         if kind == "number":
             head.append(f"vec w{i} = splat(t->table[a[{i + 1}]]);")
         elif kind == "weights":
@@ -68,7 +62,7 @@ def array_loop(body: Formula) -> str:
     each row's last vector, so arrays need that much room behind them.
     """
     per_row = []
-    for i, kind in enumerate(_kinds(body)):
+    for i, kind in enumerate(kinds(body)):
         at = 3 * i + 3
         per_row.append(f"real *p{i} = (real *)(a[{at}] + h * a[{at + 1}] + i * a[{at + 2}]);")
         if kind == "scalar":

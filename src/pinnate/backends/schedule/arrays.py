@@ -7,6 +7,7 @@ import numpy as np
 
 from ... import graph as g
 from ...graph import Node
+from ..base import Array
 from ..replay import computed_nodes, needed_operands
 from .flatten import map_op
 from .fusion import Step, fuse
@@ -18,6 +19,20 @@ _REALS = (np.dtype(np.float32), np.dtype(np.float64))
 def without_thin_products(node: Node) -> Node:
     """A product over an axis of length 1 is elementwise, and so can be fused."""
     return g.mul(*node.args) if node.op == "matmul" and node.args[0].shape[-1] == 1 else node
+
+
+def merged_axes(arrays: Sequence[Array]) -> tuple[list[int], np.ndarray]:
+    """The fewest axes, but three at least, that index all `arrays`; and their strides in bytes."""
+    lengths, strides = [1, 1, 1], [np.zeros(len(arrays), int)] * 3
+    for length, own in zip(arrays[0].shape, np.transpose([x.strides for x in arrays]), strict=True):
+        if length == 1:
+            continue
+        if lengths[-1] == 1 or (strides[-1] == own * length).all():
+            lengths[-1], strides[-1] = lengths[-1] * length, own
+        else:
+            lengths, strides = [*lengths, length], [*strides, own]
+    skip = min(len(lengths) - 3, 2)
+    return lengths[skip:], np.array(strides[skip:])
 
 
 def _loop_dtypes(order: Sequence[Node], outputs: Sequence[Node]) -> dict[Node, np.dtype]:

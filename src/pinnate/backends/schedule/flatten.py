@@ -29,9 +29,10 @@ def map_op(node: Node) -> str:
 
 
 class Uniforms:
-    """The vector of all that does not depend on the point. Its first entry is zero."""
+    """The vector of all that does not depend on the point. It is a zero, then the `nodes`."""
 
     def __init__(self, parameters: Node, nodes: Sequence[Node]) -> None:
+        self.nodes = list(nodes)
         parts = [n.value.ravel() if n.op == "const" else np.zeros(n.size) for n in nodes]
         self._template = np.concatenate([[0], *parts]).astype(parameters.dtype)
         ends = np.cumsum([1, *[n.size for n in nodes]]).tolist()

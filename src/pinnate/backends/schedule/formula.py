@@ -87,6 +87,12 @@ def formula(
     return tuple(lines), stored, operands
 
 
+def kinds(body: Formula) -> list[str]:
+    """The kind of each operand, and then "store" for each result."""
+    ops = [line.op for line in body]
+    return [op for op in ops if op in LOADS] + [op for op in ops if op == "store"]
+
+
 def statements(body: Formula, load: Callable[[str, int], str], store: str) -> list[str]:
     """`body` as statements on the type `vec`, with a function `pn_<op>` for each op but + - * /.
 

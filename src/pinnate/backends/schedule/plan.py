@@ -18,15 +18,15 @@ from .values import Indices, Rows, Value
 
 
 class Epilogue:
-    """Turns the sum of the sinks over the points, of length `size`, into the gradient."""
+    """Turns `total`, the sum of the sinks over the points, into the gradient by adding `pieces`."""
 
     def __init__(self, parameters: Node, total: Node, pieces: Pieces) -> None:
-        self.size, self.is_needed = total.size, bool(pieces)
+        self.total, self.pieces = total, pieces
         self._places = [slice(at, at + node.size) for at, node in pieces]
         self._compute = numpy_function([parameters, total], [node for _, node in pieces])
 
     def __call__(self, theta: np.ndarray, total: np.ndarray) -> np.ndarray:
-        if not self.is_needed:
+        if not self.pieces:
             return total
         gradient = total[: theta.size].copy()
         with np.errstate(all="ignore"):
@@ -120,6 +120,6 @@ class Schedules:
 
     @cached_property
     def rows(self) -> Schedule:
-        if self.pullback.epilogue.is_needed:
+        if self.pullback.epilogue.pieces:
             return _schedule(self.program, self.program.gradient(), summed=False)
         return self.pullback

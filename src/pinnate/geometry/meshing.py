@@ -1,0 +1,166 @@
+"""Meshes of a region or of a slice through it, for pictures and for export."""
+
+import itertools
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from .region import Region
+from .rules import Array, Mask, Points
+
+#: Vertices are kept this share of a cell away from those on the boundary.
+_GAP = 0.45
+
+
+class Mesh(NamedTuple):
+    """Vertices with all their coordinates, and a row of vertex numbers for each simplex."""
+
+    points: Points
+    cells: np.ndarray
+
+
+class Lattice:
+    """About `count` points over the box around a slice. A place in it is measured in cells."""
+
+    def __init__(
+        self, region: Region, names: Sequence[str], fixed: Mapping[str, float], count: int
+    ) -> None:
+        self.fixed = dict(fixed)
+        self.slice = region.at(fixed) if fixed else region
+        bounds = self.slice.bounds or region.bounds
+        axes = {axis.name: axis for axis in region.axes}
+        self._ranges = {name: (*bounds[name], axes[name].log) for name in names}
+        sides = np.ones(len(names))
+        if all(axes[name].kind == "space" for name in names):
+            lengths = np.array([bounds[name][1] - bounds[name][0] for name in names])
+            sides = np.maximum(lengths / (lengths.max() or 1.0), 1 / 16)
+        steps = sides * (count / sides.prod()) ** (1 / len(names))
+        # An odd number of points puts one on the middle, where shocks and kinks often are.
+        self.shape = tuple(2 * max(round(n / 2), 1) + 1 for n in steps)
+        self.places = np.indices(self.shape, float).reshape(len(names), -1).T
+
+    def points(self, places: Array) -> Points:
+        points = {name: np.full(len(places), float(x)) for name, x in self.fixed.items()}
+        shares = (places / np.subtract(self.shape, 1)).T
+        for (name, (low, high, log)), s in zip(self._ranges.items(), shares, strict=True):
+            x = low ** (1 - s) * high**s if log else low * (1 - s) + high * s
+            points[name] = np.clip(x, low, high)
+        return points
+
+    def locate(self, points: Points) -> Array:
+        shares = [
+            np.log(points[name] / low) / math.log(high / low)
+            if log
+            else (points[name] - low) / (high - low)
+            for name, (low, high, log) in self._ranges.items()
+        ]
+        return np.transpose(shares) * np.subtract(self.shape, 1)
+
+
+def mesh(
+    region: Region,
+    names: Sequence[str],
+    fixed: Mapping[str, float] | None = None,
+    count: int = 40000,
+) -> Mesh:
+    """Segments, triangles or tetrahedra over the coordinates `names`, the others being `fixed`.
+
+    The vertices are those of a lattice of about `count` points, and more on the boundary. The cells
+    are positively oriented. There are none if the slice is empty or has no thickness.
+    """
+    lattice = Lattice(region, names, fixed or {}, count)
+
+    def contains(places: Array) -> Mask:
+        return region.contains(lattice.points(places))
+
+    places, size = lattice.places, len(names)
+    if lattice.slice.is_empty or lattice.slice.dimension < size:
+        return Mesh(lattice.points(places[:0]), np.empty((0, size + 1), int))
+    inside = contains(places)
+    outline = _outline(lattice)
+    ends = np.subtract(lattice.shape, 1)
+    if inside.all() and (np.minimum(outline, ends - outline).min(axis=1) < 1e-9).all():
+        cells = _lattice_cells(lattice.shape)
+    else:
+        crossings = _crossings(lattice, inside, contains)
+        places = _spaced([outline[contains(outline)], crossings, places[inside]])
+        cells = _delaunay(places)
+        cells = cells[contains(places[cells].mean(axis=1))]
+    edges = places[cells[:, 1:]] - places[cells[:, :1]]
+    volumes = np.linalg.det(edges)
+    cells[volumes < 0, :2] = cells[volumes < 0, 1::-1]
+    cells = cells[np.abs(volumes) > 1e-7 * np.abs(edges).max(axis=(1, 2), initial=0) ** size]
+    used, cells = np.unique(cells, return_inverse=True)
+    return Mesh(lattice.points(places[used]), cells.reshape(-1, size + 1))
+
+
+def _lattice_cells(shape: tuple[int, ...]) -> np.ndarray:
+    """Each way along a box's edges, from its first corner to its last, gives one simplex."""
+    numbers = np.arange(math.prod(shape)).reshape(shape)
+    corners = numbers[(slice(-1),) * len(shape)].reshape(-1, 1)
+    strides = [math.prod(shape[k + 1 :]) for k in range(len(shape))]
+    return np.concatenate(
+        [corners + np.cumsum([0, *way]) for way in itertools.permutations(strides)]
+    )
+
+
+def _outline(lattice: Lattice) -> Array:
+    """Places on the slice's faces: their corners, and all of a hole that is smaller than a cell."""
+    size = len(lattice.shape)
+    found = [np.empty((0, size))]
+    for face in lattice.slice._rim:
+        if face.dimension != size - 1:
+            continue
+        low, high = lattice.locate({name: np.array(x) for name, x in face.bounds.items()})
+        is_flat = sum(high - low > 1e-9) < size
+        if size == 3 and is_flat:
+            continue
+        length = float(np.linalg.norm(high - low)) * (1 if is_flat or size == 3 else 2)
+        steps = max(math.ceil(length), 1 if is_flat else 32 // max(size - 1, 1) ** 2)
+        shape = (steps + 1,) * face.dimension
+        if face.size != face.dimension:  # it is not the image of a cube of its own dimension
+            u = np.random.default_rng(0).random((face.size, math.prod(shape)))
+        else:
+            u = np.indices(shape).reshape(face.size, math.prod(shape)) / steps
+        points = face.place(u)
+        found.append(lattice.locate(points)[face.passes(points) if face.filters else ...])
+    places = np.concatenate(found)
+    return places[np.unique(places.round(7), axis=0, return_index=True)[1]]
+
+
+def _crossings(lattice: Lattice, inside: Mask, contains: Callable[[Array], Mask]) -> Array:
+    """Where the lattice's edges leave the region, by bisection."""
+    numbers = np.arange(len(inside)).reshape(lattice.shape)
+    edges = [np.moveaxis(numbers, k, 0) for k in range(numbers.ndim)]
+    pairs = np.concatenate([[rows[:-1].ravel(), rows[1:].ravel()] for rows in edges], axis=1)
+    pairs = pairs[:, inside[pairs[0]] != inside[pairs[1]]]
+    good, bad = lattice.places[np.where(inside[pairs[0]], pairs, pairs[::-1])]
+    for _ in range(26 if len(good) else 0):
+        middle = (good + bad) / 2
+        holds = contains(middle)[:, None]
+        good, bad = np.where(holds, middle, good), np.where(holds, bad, middle)
+    return good[np.unique(good.round(3), axis=0, return_index=True)[1]]
+
+
+def _spaced(groups: Sequence[Array]) -> Array:
+    """The places of all groups, without those that crowd an earlier group's."""
+    from scipy.spatial import KDTree
+
+    kept = groups[0]
+    for group in groups[1:]:
+        distances = KDTree(kept).query(group, distance_upper_bound=_GAP)[0]
+        kept = np.concatenate([kept, group[distances > _GAP]])
+    return kept
+
+
+def _delaunay(places: Array) -> np.ndarray:
+    from scipy.spatial import Delaunay
+
+    count, size = places.shape
+    if size == 1 or count <= size:
+        order = np.argsort(places[:, 0])
+        return np.transpose([order[k : max(count - size + k, 0)] for k in range(size + 1)])
+    # A shear leaves no sphere through all the corners of a cell, which would allow flat simplices.
+    return Delaunay(places + 0.02 * places.sum(axis=1, keepdims=True)).simplices.astype(int)

@@ -1,0 +1,127 @@
+"""Animations: the slices of some quantities, one after another."""
+
+from __future__ import annotations
+
+import base64
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib import pyplot as plt
+from matplotlib.animation import FuncAnimation
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from ..errors import ProblemError
+from .figures import Panel, arranged, draw_barred, scale_of
+from .panels import curve, draw_curves, draw_map, sample, true_shape
+from .quantity import Choices, Quantity, free_axes, spread, views
+from .style import caption
+
+_FRAMES, _MILLISECONDS = 41, 80
+
+
+class Film(FuncAnimation):
+    """A Matplotlib animation that plays in a notebook, and saves to GIF with no other program."""
+
+    def __init__(self, figure: Figure, show: Callable[[int], Any], count: int) -> None:
+        super().__init__(figure, show, count, interval=_MILLISECONDS)
+        self.figure = figure
+        # Matplotlib warns of an animation that is dropped unseen, which here loses nothing.
+        self._draw_was_started = True
+
+    def save(self, filename: Any, writer: Any = None, *args: Any, **options: Any) -> None:
+        """As Matplotlib's `Animation.save`. A GIF is written by Pillow."""
+        if writer is None and Path(filename).suffix.lower() == ".gif":
+            writer = "pillow"
+        super().save(os.fspath(filename), writer, *args, **options)
+
+    def _repr_html_(self) -> str:
+        with TemporaryDirectory() as folder:
+            self.save(path := Path(folder, "film.gif"), dpi=80)
+            encoded = base64.b64encode(path.read_bytes()).decode()
+        return f'<img alt="animation" src="data:image/gif;base64,{encoded}">'
+
+
+def animate(quantities: Sequence[Quantity], choices: Choices, title: str = "") -> Film:
+    """Frames along the coordinate that has a list of values; or else along time, or a sweep."""
+    name, values = _timeline(quantities, choices)
+    steps: list[Callable[[int], None]] = []
+    moving = [q for q in quantities if free_axes(q, {**choices, name: values})]
+    panels = [_panel(q, choices, name, values, steps) for q in moving]
+    if not (groups := [[panel] for panel in panels if panel]):
+        raise ProblemError(
+            f"With {name} running, no coordinate is left to draw along. Use plot(), or fix fewer."
+        )
+    figure = arranged(groups, title or " ")
+
+    def show(k: int) -> None:
+        for step in steps:
+            step(k)
+        figure.suptitle("    ".join(filter(None, [title, caption({name: values[k]}, [name])])))
+
+    show(0)
+    figure.draw_without_rendering()
+    figure.set_layout_engine("none")  # or the panels would shift from frame to frame
+    if "inline" in mpl.get_backend():
+        plt.close(figure)  # or its first frame would appear beside the film
+    return Film(figure, show, len(values))
+
+
+def _timeline(quantities: Sequence[Quantity], choices: Choices) -> tuple[str, np.ndarray]:
+    for name, values in choices.items():
+        if values.ndim:
+            return name, values
+    found = [(axis, q.region) for q in quantities for axis in free_axes(q, choices)]
+    for kind in ("time", "sweep"):
+        for axis, region in found:
+            if axis.kind == kind and any(a != axis for a, _ in found):
+                return axis.name, spread(region, axis, _FRAMES)
+    raise ProblemError(
+        "animate() needs a Time or a Sweep to run, and another coordinate to draw along. Use "
+        "plot(), or give the frames of some coordinate, as in animate(z=np.linspace(0, 1, 30))."
+    )
+
+
+def _panel(
+    quantity: Quantity,
+    choices: Choices,
+    name: str,
+    values: np.ndarray,
+    steps: list[Callable[[int], None]],
+) -> Panel | None:
+    """A panel whose drawing adds to `steps` a function that turns it to any frame."""
+    if not (found := views(quantity, {**choices, name: values})):
+        return None
+    first = replace(found[0], shown=tuple(n for n in found[0].shown if n != name))
+    quantity = replace(quantity, measurements=())
+    frames = [
+        sample(quantity, replace(first, fixed={**first.fixed, name: x}), 6000) for x in values
+    ]
+
+    def curves(ax: Axes) -> None:
+        draw_curves(ax, quantity, frames[:1])
+        for frame in frames:
+            ax.update_datalim(np.transpose(curve(frame)))
+        ax.autoscale_view()
+        steps.append(lambda k: ax.lines[0].set_data(*curve(frames[k])))
+
+    def maps(ax: Axes) -> None:
+        scale = scale_of(quantity, frames)
+        draw_barred(quantity, frames[0], scale, ax)
+
+        def step(k: int) -> None:
+            for artist in [*ax.collections, *ax.patches]:
+                artist.remove()
+            draw_map(ax, quantity, frames[k], scale)
+
+        steps.append(step)
+
+    if len(first.free) == 1:
+        return Panel(curves)
+    return Panel(maps, true_shape(quantity.region, first) or 1.4)

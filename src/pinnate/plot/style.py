@@ -1,0 +1,137 @@
+"""Figures, labels and colour scales."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, NamedTuple
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib import pyplot as plt
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import LogNorm, Normalize
+from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.mathtext import MathTextParser
+from matplotlib.text import Text
+from matplotlib.ticker import MaxNLocator
+
+from ..expr import Axis, printing
+
+INK = "0.15"
+
+
+class Picture(Figure):
+    """A pyplot figure that a notebook shows once, whether or not it is the value of the cell."""
+
+    def _repr_mimebundle_(self, **_: Any) -> None:
+        # It is about to be shown as a value, so the end of the cell must not show it again.
+        if "inline" in mpl.get_backend():
+            plt.close(self)
+
+
+def new_figure(width: float, height: float) -> Figure:
+    layout = ConstrainedLayoutEngine(w_pad=0.12, h_pad=0.07, compress=True)
+    return plt.figure(figsize=(width, height), layout=layout, FigureClass=Picture)
+
+
+def plain(text: str) -> str:
+    """Words, such as the name of a term, that are not to be read as mathematics."""
+    return text.replace("$", r"\$")
+
+
+def formula(latex: str, text: str) -> str:
+    """A label: `latex` if Matplotlib can set it and it is short, and `text` otherwise."""
+    if len(text) > 48:
+        return plain(text[:45] + "...")
+    try:
+        MathTextParser("path").parse(f"${latex}$")
+    except ValueError:
+        return plain(text)
+    return f"${latex}$"
+
+
+def symbol(name: str) -> str:
+    latex = printing.name(name, printing.LATEX)
+    upright = re.sub(r"_\{([A-Za-z]{3,})\}", r"_{\\mathrm{\1}}", latex)
+    return formula(upright, name)
+
+
+def caption(fixed: Mapping[str, float], names: Iterable[str]) -> str:
+    """The values of some coordinates, with the digits that it takes to tell slices apart."""
+
+    def number(x: float) -> str:
+        return f"{x:.{3 if abs(x) < 10 else 6}g}".replace("-", "\N{MINUS SIGN}")
+
+    return ",  ".join(f"{symbol(name)} = {number(fixed[name])}" for name in names)
+
+
+def label_axes(ax: Axes, axes: Iterable[Axis]) -> None:
+    for letter, axis in zip("xyz", axes, strict=False):
+        ax.set(**{f"{letter}label": symbol(axis.name)})
+        if letter == "y" and ax.name != "3d":
+            stand_up(ax.yaxis.label)
+        if axis.log:
+            ax.set(**{f"{letter}scale": "log"})
+        else:
+            getattr(ax, f"{letter}axis").set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
+
+
+def stand_up(label: Text, side: Literal["left", "right"] = "right") -> None:
+    """A symbol or two read better upright than turned along a vertical axis."""
+    if len(re.sub(r"\\[A-Za-z]+|[${}_]", "", label.get_text())) <= 3:
+        label.set(rotation=0, horizontalalignment=side, verticalalignment="center")
+
+
+def open_frame(ax: Axes) -> None:
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.grid(color="0.92", linewidth=0.6)
+    ax.set_axisbelow(True)
+
+
+class Scale(NamedTuple):
+    """The colours of a map, and the levels at which they change."""
+
+    colours: ScalarMappable
+    levels: np.ndarray
+
+
+def colour_scale(kind: str, values: np.ndarray, bands: int) -> Scale:
+    """A perceptually uniform scale with about `bands` levels. Signed values centre on zero."""
+    values = values[np.isfinite(values)]
+    if kind == "phase":
+        levels = np.linspace(-np.pi, np.pi, bands + 1)
+        return Scale(ScalarMappable(Normalize(-np.pi, np.pi), "twilight"), levels)
+    if kind == "size" and values.any():
+        # A residual passes through zero, so its smallest values say nothing.
+        high = values.max()
+        low = min(float(np.quantile(values[values > 0], 0.03)), high / 10)
+        return Scale(ScalarMappable(LogNorm(low, high), "magma"), np.geomspace(low, high, 17))
+    low, high = (values.min(), values.max()) if len(values) else (0.0, 0.0)
+    is_signed = min(-low, high) > 0.04 * (high - low)
+    if is_signed:
+        high = max(-low, high)
+        low = -high
+    elif high - low <= 1e-12 * abs(high):
+        low, high = low - (0.05 * abs(low) or 1.0), high + (0.05 * abs(high) or 1.0)
+    # An odd number of bands leaves zero inside one, so that rounding draws no contour there.
+    levels = np.linspace(low, high, bands // 2 * 2 + 2)
+    return Scale(ScalarMappable(Normalize(low, high), "RdBu_r" if is_signed else "viridis"), levels)
+
+
+def add_colour_bar(ax: Axes, scale: Scale, label: str, kind: str) -> None:
+    """A bar beside `ax`, as tall as it is whatever its aspect."""
+    x0, x1, y0, y1 = ax.axis()
+    narrowness = abs((y1 - y0) / (x1 - x0)) if ax.get_aspect() == 1 else 0.8
+    unit = float(np.clip(narrowness, 0.3, 3))
+    place = ax.inset_axes((1 + 0.04 * unit, 0, 0.05 * unit, 1))
+    bar = ax.figure.colorbar(scale.colours, cax=place, label=label)
+    stand_up(place.yaxis.label, "left")
+    bar.outline.set(linewidth=0.6)
+    if kind == "phase":
+        bar.set_ticks([-np.pi, 0, np.pi], labels=[r"$-\pi$", "0", r"$\pi$"])
+    elif not isinstance(scale.colours.norm, LogNorm):
+        place.ticklabel_format(scilimits=(-2, 4), useMathText=True)
+        place.yaxis.set_offset_position("left")

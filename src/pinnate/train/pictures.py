@@ -1,0 +1,262 @@
+"""The methods of a solution that draw it."""
+
+from __future__ import annotations
+
+import html
+import math
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..errors import ProblemError
+from ..expr import Expr, keyword_points
+from ..pde import expand
+from ..pde.lower.task import Task
+from ..pde.lower.trial import Trial
+from ..plot.quantity import Choices, Quantity, checked_choices
+from . import quantities
+from .report import History, Report
+
+if TYPE_CHECKING:
+    from matplotlib.animation import FuncAnimation
+    from matplotlib.figure import Figure
+
+
+class Pictures:
+    """The base of `Solution`. Matplotlib is slow to import, so each method imports what it uses."""
+
+    report: Report
+    history: History
+    _task: Task
+    _trial: Trial
+    _expression: Callable[..., Any]
+    _require_known: Callable[..., None]
+    _exact_values: Callable[..., np.ndarray | None]
+
+    def plot(self, e: Any = None, /, ax: Any = None, **fixed: Any) -> Figure:
+        """A figure of every field, or of `e`: an expression, a field's name, or a list of these.
+
+        `t=0.5` fixes a coordinate, and `t=[0, 0.5, 1]` gives several slices. `ax` takes Matplotlib
+        axes to draw on, one for each quantity.
+
+        >>> import pinnate as pn
+        >>> solution = pn.solve(pn.problems.get("heat"), steps=2)
+        >>> len(solution.plot("u", t=[0, 0.5, 1]).axes[0].lines)
+        3
+        """
+        from ..plot.figures import draw_quantities
+
+        e, ax, choices = self._arguments(e, ax, fixed)
+        found = self._quantities(e, choices, flow=ax is None)
+        return draw_quantities(found, choices, ax, self._title())
+
+    def plot_error(self, e: Any = None, /, ax: Any = None, **fixed: Any) -> Figure:
+        """A figure of each field minus its exact solution, or of the field `e` only.
+
+        It needs the problem's `exact`. The other arguments are those of `plot`.
+
+        >>> import pinnate as pn
+        >>> solution = pn.solve(pn.problems.get("heat"), steps=2)
+        >>> solution.plot_error(t=1).axes[0].get_ylabel()
+        'error of $u$'
+        """
+        from ..plot.figures import draw_quantities
+
+        e, ax, choices = self._arguments(e, ax, fixed)
+        known = self._comparable()
+        names = known if e is None else [getattr(one, "name", one) for one in _listed(e)]
+        if not names or not all(isinstance(name, str) and name in known for name in names):
+            raise ProblemError(
+                f"plot_error needs a field whose exact solution is known, and that holds for "
+                f"{', '.join(known) or 'none'}. Give it as Problem(..., exact={{u: ...}}), or look "
+                "at plot_residual(), which needs none."
+            )
+        found = [
+            quantities.of_error(self._field(name), partial(self._exact_values, name))  # type: ignore[arg-type]
+            for name in names
+        ]
+        return draw_quantities(found, choices, ax, self._title())
+
+    def plot_residual(self, name: Any = None, /, ax: Any = None, **fixed: Any) -> Figure:
+        """A figure of how far each term is from holding, or only the term with this `name`.
+
+        Each equation is drawn over its region, and the conditions and data share one panel. The
+        other arguments are those of `plot`.
+
+        >>> import pinnate as pn
+        >>> solution = pn.solve(pn.problems.get("heat"), steps=2)
+        >>> solution.plot_residual("equation", t=1).axes[0].get_yscale()
+        'log'
+        """
+        from ..plot.figures import draw_quantities
+        from ..plot.style import plain
+        from ..plot.training import sizes_panel
+
+        name, ax, choices = self._arguments(name, ax, fixed)
+        task, trial = self._task, self._trial
+        terms = {term.name: term for term in task.residuals if term.kind != "minimize"}
+        if not terms or name is not None and (not isinstance(name, str) or name not in terms):
+            raise ProblemError(
+                f"plot_residual takes the name of an Eq or Data term. The problem has "
+                f"{', '.join(map(repr, terms)) or 'none'}."
+            )
+        maps, sizes = [], {}
+        for term in terms.values() if name is None else [terms[name]]:
+            if term.region is not None and task.is_interior(term):
+                rows = quantities.of_nodes(
+                    task, trial, f"residual of {plain(term.name)}", term.rows
+                )
+                length = quantities.mapped(rows, partial(np.linalg.norm, axis=0))
+                maps.append(replace(length, region=term.region, kind="size"))
+            else:
+                sizes[term.name] = quantities.residual_sizes(trial, term)
+        # Given one pair of axes, the equation has it to itself.
+        has_room = ax is None or np.size(ax) > len(maps)
+        extra = [sizes_panel(sizes, "residual")] if sizes and has_room else []
+        return draw_quantities(maps, choices, ax, self._title(), extra)
+
+    def plot_history(self, ax: Any = None) -> Figure:
+        """A figure of each term's loss by step, and beside it the error where that is known.
+
+        >>> import pinnate as pn
+        >>> solution = pn.solve(pn.problems.get("heat"), steps=2)
+        >>> [ax.get_ylabel() for ax in solution.plot_history().axes]
+        ['loss', 'relative L2 error']
+        """
+        from ..plot.figures import draw_quantities
+        from ..plot.style import plain, symbol
+        from ..plot.training import series_panel
+
+        history = self.history
+        terms = {plain(name): loss for name, loss in history.terms.items()}
+        total = history.loss if len(terms) > 1 else None
+        panels = [series_panel(history.step, terms, "loss", total)]
+        if history.errors and (ax is None or np.size(ax) > 1):
+            errors = {symbol(name): error for name, error in history.errors.items()}
+            panels.append(series_panel(history.step, errors, "relative L2 error"))
+        return draw_quantities([], {}, ax, extra=panels)
+
+    def animate(
+        self, e: Any = None, /, path: str | os.PathLike[str] | None = None, **fixed: Any
+    ) -> FuncAnimation:
+        """A Matplotlib animation of every field, or of `e`, through time or along a sweep.
+
+        It plays in a notebook, and with `plt.show()`. `path`, or its `.save(path)`, writes a GIF.
+        A list of values for a coordinate, as in `t=np.linspace(0, 1, 100)`, sets the frames.
+
+        >>> import pinnate as pn
+        >>> solution = pn.solve(pn.problems.get("heat"), steps=2)
+        >>> len(list(solution.animate(t=[0, 0.5, 1]).new_frame_seq()))
+        3
+        """
+        from ..plot.film import animate
+
+        e, path, choices = self._arguments(e, path, fixed)
+        film = animate(self._quantities(e, choices, flow=True), choices, self._title())
+        if path is not None:
+            film.save(path)
+        return film
+
+    def _repr_html_(self) -> str:
+        head, *_ = str(self.report).splitlines()
+        rows = "".join(
+            f'<tr><th style="text-align:left">{html.escape(name)}</th>'
+            f'<td style="text-align:left">{html.escape(text).replace("+-", "&plusmn;")}</td></tr>'
+            for name, text in self.report._lines()
+        )
+        notes = "".join(f"<p>{html.escape(note)}</p>" for note in self.report.notes)
+        return f"<div><p><b>{html.escape(head)}</b></p><table>{rows}</table>{notes}</div>"
+
+    def _arguments(
+        self, first: Any, second: Any, fixed: dict[str, Any]
+    ) -> tuple[Any, Any, Choices]:
+        """The two leading arguments and the coordinates. A dict of these may stand in for either."""
+        axes = self._task.domain.axes
+        if first is None and all(axis.name != "e" for axis in axes):
+            first = fixed.pop("e", None)
+        leading = []
+        for argument in (first, second):
+            is_points = isinstance(argument, Mapping)
+            fixed = keyword_points(argument if is_points else None, fixed)
+            leading.append(None if is_points else argument)
+        return leading[0], leading[1], checked_choices(fixed, axes)
+
+    def _field(self, name: str) -> Quantity:
+        from ..plot.style import symbol
+
+        nodes = quantities.field_nodes(self._task, name)
+        return quantities.of_nodes(self._task, self._trial, symbol(name), nodes)
+
+    def _comparable(self) -> list[str]:
+        """The fields whose exact solution is at hand."""
+        regions = self._task.regions.items()
+        return [n for n, region in regions if self._exact_values(n, region.sample(1)) is not None]
+
+    def _quantities(self, e: Any, choices: Choices, flow: bool) -> list[Quantity]:
+        """Those of `e`; by default the fields and, with `flow`, the streamlines of a velocity."""
+        from ..expr import vector
+        from ..plot.style import formula, plain, symbol
+
+        task = self._task
+        axes = task.domain.axes
+        plane = sum(axis.kind == "space" and axis.name not in choices for axis in axes)
+        wanted = list(task.fields) if e is None else _listed(e)
+        if not wanted:
+            raise ProblemError("There is no field to draw. The unknowns are in solution.report.")
+        if e is None and flow and plane >= 2 and (names := quantities.velocity(task)):
+            wanted.append(vector(*map(self._expression, names)))
+        found: list[Quantity] = []
+        for one in map(self._expression, wanted):
+            expanded = expand(one, axes)
+            self._require_known(one, expanded.nodes, dict.fromkeys(axis.name for axis in axes))
+            if getattr(one, "name", None) in task.fields:
+                label = symbol(one.name)
+            elif isinstance(one, Expr):
+                label = formula(one._repr_latex_().strip("$"), str(one))
+            else:
+                label = plain(str(one))
+            found += quantities.of_expression(task, self._trial, label, expanded, plane)
+        return found
+
+    def _title(self) -> str:
+        """The unknowns, and a warning if the picture is not of a solution at all."""
+        from ..plot.style import symbol
+
+        parts = ["the solve failed"] * (self.report.verdict == "failed")
+        for name, value in list(self.report.unknowns.items())[:4]:
+            spread = self.report.stderr[name]
+            margin = "" if math.isnan(spread) else f" \N{PLUS-MINUS SIGN} {spread:.2g}"
+            parts.append(f"{symbol(name)} = {value:.5g}{margin}")
+        return ",   ".join(parts)
+
+
+def _listed(e: Any) -> list[Any]:
+    return list(e) if isinstance(e, list | tuple) else [e]
+
+
+def save_pictures(solution: Pictures, folder: str | os.PathLike[str]) -> list[Path]:
+    """Write into `folder` each picture that the solution has, and return their paths."""
+    from matplotlib import pyplot as plt
+
+    task = solution._task
+    pictures: list[tuple[str, Any, Callable[[], Figure]]] = [
+        ("solution", task.fields, solution.plot),
+        ("error", solution._comparable(), solution.plot_error),
+        ("residual", any(t.kind != "minimize" for t in task.residuals), solution.plot_residual),
+        ("history", len(solution.history), solution.plot_history),
+    ]
+    paths = []
+    for name, applies, draw in pictures:
+        if applies:
+            paths.append(Path(folder, f"{name}.png"))
+            figure = draw()
+            try:
+                figure.savefig(paths[-1], dpi=150)
+            finally:
+                plt.close(figure)
+    return paths

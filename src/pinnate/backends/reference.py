@@ -13,6 +13,8 @@ from .replay import Replay, computed_nodes, numpy_function
 
 #: Points go in chunks whose widest activations hold about this many numbers, and so stay in cache.
 _CHUNK_ENTRIES = 1 << 15
+#: A chunk has no fewer points than this, unless the budget forbids it.
+_LEAST_POINTS = 256
 #: The most numbers that all the nodes of one chunk may hold between them.
 _BUDGET_ENTRIES = 1 << 25
 
@@ -26,21 +28,32 @@ def _join_products(node: Node) -> Node:
     return node
 
 
-def _sum_over_points(node: Node) -> Node:
+def _summed_first(node: Node) -> Sequence[Node]:
+    """The operands of `node`, if it is cheaper to sum them over the points than to sum `node`."""
+    if node.op in ("add", "sub", "neg"):
+        passes = sum(n > 1 for n in node.shape[1:]) > 1 and all(a.shape for a in node.args)
+    elif node.op == "reshape":
+        passes = node.args[0].shape[:1] == node.shape[:1]
+    else:
+        passes = node.op == "transpose" and node.attr[0] == 0
+    return node.args if passes else ()
+
+
+def _sum_over_points(piece: Node) -> Node:
     """The sum over the first axis, which stays. Stacked products become one product."""
-    x = node.args[0] if node.args else node
-    if node.op == "matmul" and node.ndim == 3:
-        a, b = node.args
-        b = g.reshape(b, (b.shape[0] * b.shape[1], b.shape[2]))
-        a = g.reshape(g.matrix_transpose(a), (b.shape[0], a.shape[1]))
-        return g.reshape(g.matmul(g.matrix_transpose(a), b), (1, *node.shape[1:]))
-    if node.op == "reshape" and x.shape[:1] == node.shape[:1]:
-        return g.reshape(_sum_over_points(x), (1, *node.shape[1:]))
-    if node.op == "transpose" and node.attr[0] == 0:
-        return g.transpose(_sum_over_points(x), node.attr)
-    if node.op == "add" and any(a.op in ("matmul", "transpose") for a in node.args):
-        return g.add(*[_sum_over_points(g.broadcast(a, node.shape)) for a in node.args])
-    return g.reduce("sum", node, [0])
+    sums: dict[Node, Node] = {}
+    for node in g.walk([piece], _summed_first):
+        shape, args = (1, *node.shape[1:]), [sums[a] for a in _summed_first(node)]
+        if args:
+            sums[node] = g.intern(node.op, tuple(args), node.attr, shape, node.dtype)
+        elif node.op == "matmul" and node.ndim == 3:
+            a, b = node.args
+            b = g.reshape(b, (b.shape[0] * b.shape[1], b.shape[2]))
+            a = g.reshape(g.matrix_transpose(a), (b.shape[0], a.shape[1]))
+            sums[node] = g.reshape(g.matmul(g.matrix_transpose(a), b), shape)
+        else:
+            sums[node] = g.reduce("sum", node, [0])
+    return sums[piece]
 
 
 class NumpyKernel:
@@ -56,10 +69,7 @@ class NumpyKernel:
 
     @cached_property
     def _gradient(self) -> Gradient:
-        gradient = self._program.gradient()
-        nodes = g.rewrite([node for _, node in gradient.pieces], _join_products)
-        offsets = [offset for offset, _ in gradient.pieces]
-        return Gradient(gradient.seeds, tuple(zip(offsets, nodes, strict=True)))
+        return self._program.gradient()
 
     def _graph(self, mode: str) -> tuple[list[Node], list[Node]]:
         """The inputs that vary with the point, and the results, at one point."""
@@ -69,24 +79,27 @@ class NumpyKernel:
         seeds, pieces = self._gradient.seeds, [node for _, node in self._gradient.pieces]
         if mode == "squares":
             return columns, outputs + g.substitute(pieces, dict(zip(seeds, outputs, strict=True)))
-        return [*columns, *seeds], pieces if mode == "rows" else outputs + pieces
+        results = g.rewrite(pieces, _join_products) if mode == "rows" else outputs + pieces
+        return [*columns, *seeds], results
 
-    def _fitting_size(self, mode: str) -> int:
-        inputs, results = self._graph(mode)
-        varying = g.dependents(computed_nodes(inputs, results), inputs)
-        widest = max((max(node.shape, default=1) for node in varying), default=1)
-        held = sum(n.size if mode == "rows" else max(n.shape, default=1) for n in varying)
-        return max(
-            1, min(max(_CHUNK_ENTRIES // max(widest, 1), 256), _BUDGET_ENTRIES // (held + 1))
-        )
-
-    def _batched(self, mode: str, size: int) -> Replay:
+    def _batched_graph(self, mode: str, size: int) -> tuple[list[Node], list[Node]]:
         inputs, results = self._graph(mode)
         arrays = [g.variable((size,), x.dtype) for x in inputs]
         results = g.batch(results, dict(zip(inputs, arrays, strict=True)), size)
         if mode != "rows":
             m = len(self._program.outputs)
             results[m:] = map(_sum_over_points, results[m:])
+        return arrays, results
+
+    def _fitting_size(self, mode: str) -> int:
+        arrays, results = self._batched_graph(mode, _LEAST_POINTS)
+        varying = g.dependents(computed_nodes(arrays, results), arrays)
+        sizes = [1, *[node.size // _LEAST_POINTS for node in varying]]
+        widest, held = max(sizes), sum(sizes)
+        return max(1, min(max(_CHUNK_ENTRIES // widest, _LEAST_POINTS), _BUDGET_ENTRIES // held))
+
+    def _batched(self, mode: str, size: int) -> Replay:
+        arrays, results = self._batched_graph(mode, size)
         return numpy_function([self._program.parameters, *arrays], results)
 
     def _chunks(self, mode: str, theta: Array, *tables: Array) -> Iterator[tuple[slice, list[Any]]]:

@@ -32,7 +32,7 @@ def maths(dtype: np.dtype) -> str:
 
 
 def tile_loop(body: Formula) -> str:
-    """A step, less its name. Its arguments are the number of rows, then the place of each operand and result."""
+    """A step, less its name. It takes the number of rows, then each operand's and result's place."""
     head, per_row = [], []
     for i, kind in enumerate(kinds(body)):
         if kind == "number":

@@ -32,7 +32,7 @@ def maths(dtype: np.dtype) -> str:
 
 
 def tile_loop(body: Formula) -> str:
-    """A step, less its name. It takes the number of rows, then each operand's and result's place."""
+    """A step, less its name. It takes a row count, then where each operand and result is."""
     head, per_row = [], []
     for i, kind in enumerate(kinds(body)):
         if kind == "number":

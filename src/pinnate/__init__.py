@@ -36,6 +36,7 @@ from .geometry import Ball, Box, Polygon, Sweep, Time
 from .io import read_table
 from .pde import Data, Eq, Field, Minimize, Problem, Unknown
 from .train import Objective, Solution, solve
+from .train.solution import load
 
 __version__ = "0.1.0"
 
@@ -70,6 +71,7 @@ __all__ = [
     "integral",
     "interpolate",
     "laplacian",
+    "load",
     "nn",
     "normal",
     "optim",

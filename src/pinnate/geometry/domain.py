@@ -54,7 +54,7 @@ class Domain(Region):
             if axis.periodic:
                 self._check_repeats(axis)
         named = {name: self._walls(faces) for name, faces in self._named.items()}
-        return Boundary(self, self._walls(self._rim), named)
+        return Boundary(self, self._walls(self._rim), named)._made_by("boundary", self)
 
     @property
     def initial(self) -> Region:
@@ -112,7 +112,8 @@ class Domain(Region):
         label = str(region)
         if isinstance(region, Boundary) and not set(patches) <= set(self._rim):
             label = f"boundary of {region._owner}"
-        return Region(self.axes, tolerance, occupied(patches), label, rim)
+        embedded = Region(self.axes, tolerance, occupied(patches), label, rim)
+        return embedded._made_by("embed", self, region)
 
     def _check_holds(
         self, region: Region, patches: Sequence[Patch], room: Sequence[Patch], tolerance: Tolerance
@@ -247,7 +248,8 @@ class Boundary(Region):
                 f"No shape of this domain is named {name!r}; the names are: {known}. Name a shape "
                 "with name=..., or pick a face with .at(...) or .where(...)."
             )
-        return Region(self.axes, self._tolerance, self._named[name], f"boundary[{name!r}]")
+        part = Region(self.axes, self._tolerance, self._named[name], f"boundary[{name!r}]")
+        return part._made_by("named", self, name=name)
 
 
 def tolerances(axes: Iterable[Axis]) -> dict[str, float]:

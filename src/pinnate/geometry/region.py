@@ -5,12 +5,13 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from ..errors import ProblemError
 from ..expr import Axis, Expr, coordinates, evaluate, keyword_points
+from ..graph import Node
 from . import arguments
 from .charts import Bounds, Interval, Tolerance, hull
 from .conditions import parse, satisfying, without_stubs
@@ -18,6 +19,17 @@ from .cutting import divide, merge, occupied, section, split
 from .patch import Patch, Within
 from .rules import Array, Mask, Points, select
 from .sampling import Sampler, Samples
+
+
+class Origin(NamedTuple):
+    """The public step that made a region, which is how an archive describes it."""
+
+    step: str
+    operands: tuple["Region", ...]
+    options: Mapping[str, Any]
+
+
+_STEP_NAMES = {"|": "union", "-": "difference", "&": "intersection", "*": "product"}
 
 
 class Region:
@@ -32,6 +44,8 @@ class Region:
     >>> bool((walls.sample(100)["y"] < 1).all())
     True
     """
+
+    origin = Origin("", (), {})
 
     def __init__(
         self,
@@ -80,7 +94,7 @@ class Region:
             faces + occupied(split(kept, faces, self._tolerance)[1]),
             self._qualified("at", ", ".join(f"{name} = {x:.12g}" for name, x in fixed.items())),
             [piece for _, piece in rim if piece.dimension < dimension],
-        )
+        )._made_by("at", self, values=fixed)
 
     def where(self, condition: Expr) -> "Region":
         """The part on which `condition` holds: comparisons, joined by `&`, `|` and `~`.
@@ -93,9 +107,7 @@ class Region:
         [0.46, 0.56]
         """
         node = parse(condition, self.axes, self.has_normal or self.is_empty)
-        patches, rim = (satisfying(g, node, self._tolerance) for g in (self._patches, self._rim))
-        patches = without_stubs(occupied(patches), self._patches, self.axes, self._tolerance)
-        return self._derive(patches, self._qualified("where", str(condition)), rim)
+        return self.satisfying(node, str(condition))
 
     def sample(self, n: int, seed: int = 0) -> dict[str, Array]:
         """`n` evenly spread points, as a dict from coordinate name to values.
@@ -120,16 +132,16 @@ class Region:
         return evaluate(e, *self._seeded(n, seed), self.axes)
 
     def __or__(self, other: "Region") -> "Region":
-        return self._combine("|", other) if isinstance(other, Region) else NotImplemented
+        return self._operate("|", other)
 
     def __sub__(self, other: "Region") -> "Region":
-        return self._combine("-", other) if isinstance(other, Region) else NotImplemented
+        return self._operate("-", other)
 
     def __and__(self, other: "Region") -> "Region":
-        return self._combine("&", other) if isinstance(other, Region) else NotImplemented
+        return self._operate("&", other)
 
     def __mul__(self, other: "Region") -> "Region":
-        return self._multiply(other) if isinstance(other, Region) else NotImplemented
+        return self._operate("*", other)
 
     def __eq__(self, other: object) -> bool:
         return self is other or (isinstance(other, Region) and self._key == other._key)
@@ -205,6 +217,13 @@ class Region:
                 undecided = undecided[~inside[undecided]]
         return inside.reshape(arrays[0].shape)
 
+    def satisfying(self, node: Node, text: str) -> "Region":
+        """The part on which the boolean graph `node`, which is written as `text`, is true."""
+        patches, rim = (satisfying(g, node, self._tolerance) for g in (self._patches, self._rim))
+        patches = without_stubs(occupied(patches), self._patches, self.axes, self._tolerance)
+        part = self._derive(patches, self._qualified("where", text), rim)
+        return part._made_by("where", self, condition=node, text=text)
+
     def between(self, name: str, low: float, high: float) -> "Region":
         """The part on which the coordinate `name` is from `low` to `high`."""
         test = Within(Interval((name,), low, high), tolerance=self._tolerance)
@@ -237,6 +256,16 @@ class Region:
         while (shorter := re.sub(r"\([^()]*\)", "", outermost)) != outermost:
             outermost = shorter
         return f"({self})" if re.search(" [-|&=<>]", outermost) else self._label
+
+    def _made_by(self, step: str, *operands: "Region", **options: Any) -> Self:
+        self.origin = Origin(step, operands, options)
+        return self
+
+    def _operate(self, op: str, other: object) -> "Region":
+        if not isinstance(other, Region):
+            return NotImplemented
+        result = self._multiply(other) if op == "*" else self._combine(op, other)
+        return result._made_by(_STEP_NAMES[op], self, other)
 
     def _derive(self, patches: Iterable[Patch], label: str, rim: Iterable[Patch] = ()) -> "Region":
         return Region(self.axes, self._tolerance, patches, label, rim)

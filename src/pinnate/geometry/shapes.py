@@ -60,6 +60,7 @@ class Box(Domain):
         ]
         label = _label("Box", ends)
         super().__init__(axes, tolerances(axes), [cell], label, faces, _named(name, faces))
+        self._made_by("box", coordinates=ends, periodic=cyclic, name=name)
 
 
 class Ball(Domain):
@@ -98,6 +99,7 @@ class Ball(Domain):
         faces = [Patch(charts, normal) for charts in ball(center, r, hollow=True)]
         label = _label("Ball", center, f", radius={r:g}")
         super().__init__(axes, tolerance, cells, label, faces, _named(name, faces))
+        self._made_by("ball", coordinates=center, radius=r, name=name)
 
 
 class Polygon(Domain):
@@ -141,6 +143,7 @@ class Polygon(Domain):
         cell = Patch((Area(plane, edges, tolerance),))
         label = f"Polygon({len(ring)} corners in {', '.join(columns)})"
         super().__init__(axes, tolerance, [cell], label, faces, _named(name, faces))
+        self._made_by("polygon", coordinates=columns, name=name)
 
 
 class Time(Domain):
@@ -159,6 +162,7 @@ class Time(Domain):
         axes = [Axis(t, "time", *ends[t]) for t in ends]
         cell = Patch(tuple(map(interval_of, axes)))
         super().__init__(axes, tolerances(axes), [cell], _label("Time", ends), (), {})
+        self._made_by("time", coordinates=ends)
 
 
 class Sweep(Domain):
@@ -187,6 +191,7 @@ class Sweep(Domain):
                 )
         cell = Patch(tuple(map(interval_of, axes)))
         super().__init__(axes, tolerances(axes), [cell], _label("Sweep", ends), (), {})
+        self._made_by("sweep", coordinates=ends, log=bool(log))
 
 
 def _coordinates(

@@ -11,14 +11,22 @@ import numpy as np
 from .. import graph as g
 from ..errors import ProblemError, warn
 from ..expr import Expr, coordinate_node, keyword_points, names_read
+from ..io import read_archive, reading, write_archive
+from ..io.files import PathLike
 from ..pde import Problem, Unknown, expand, unknown_node
 from ..pde.symbols import readings
 from . import sampling
+from .export import export
+from .pictures import Pictures
 from .report import History, Report
+from .saving import Contents, contents_of, document_of
+from .subject import Subject
 from .windows import Piece, joined
 
+_KIND = "solution"
 
-class Solution:
+
+class Solution(Pictures):
     """The fields and unknowns that `solve` found. Call it for values.
 
     `report` says how far to trust it, and `history` how training went. `fields` and `coords` hold
@@ -35,13 +43,14 @@ class Solution:
     """
 
     def __init__(
-        self, problem: Problem, pieces: Sequence[Piece], report: Report, history: History
+        self, problem: Problem | Subject, pieces: Sequence[Piece], report: Report, history: History
     ) -> None:
         self.report, self.history = report, history
-        self.fields = dict(problem.fields)
-        self.coords = {x.name: x for x in problem.domain.coords}
-        self._problem, self._pieces = problem, tuple(pieces)
-        self._axes, self._regions = problem.domain.axes, problem.field_regions
+        self._subject = problem if isinstance(problem, Subject) else Subject.of(problem)
+        self._task, self._pieces = self._subject.task, tuple(pieces)
+        self.fields = dict(self._task.fields)
+        self.coords = {x.name: x for x in self._task.domain.coords}
+        self._axes, self._regions = self._task.domain.axes, self._task.regions
         self._trial = joined(pieces, self._axes)
 
     def __call__(
@@ -69,8 +78,52 @@ class Solution:
         """The standard error of an unknown: NaN with no data, and inf if it is not determined."""
         return self.report.stderr[self._unknown_name(unknown)]
 
+    def save(self, path: PathLike) -> None:
+        """Write an archive, which `load` opens without the code that stated the problem.
+
+        The usual suffix is ".pinn". A file at `path` is replaced only once the new one is whole.
+
+        >>> import pathlib, tempfile, pinnate as pn
+        >>> solution = pn.solve(pn.problems.get("heat"), steps=2)
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     solution.save(pathlib.Path(folder, "heat.pinn"))
+        ...     pn.load(pathlib.Path(folder, "heat.pinn")).report.steps
+        2
+        """
+        write_archive(path, _KIND, self._document(self._subject.archivable()))
+
+    def export(
+        self, path: PathLike, points: Mapping[str, Any] | None = None, /, **fixed: Any
+    ) -> None:
+        """Write the coordinates and fields on a mesh of the domain, as ".csv", ".npz" or ".vtu".
+
+        `t=0.5` fixes a coordinate. In a table, `t=[0, 0.5, 1]` gives several slices. A field is
+        NaN outside its own region.
+
+        >>> import pathlib, tempfile, pinnate as pn
+        >>> solution = pn.solve(pn.problems.get("heat"), steps=2)
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     solution.export(pathlib.Path(folder, "heat.csv"), t=0.5)
+        ...     list(pn.read_table(pathlib.Path(folder, "heat.csv")))
+        ['x', 't', 'u']
+        """
+        export(self._task, self._trial, path, keyword_points(points, fixed))
+
     def __repr__(self) -> str:
         return str(self.report)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Graphs are interned and a problem holds functions, so copies go the way of an archive.
+        return _restored, (self._document(self._subject.archivable()),)
+
+    def _document(self, subject: Subject) -> dict[str, Any]:
+        return document_of(Contents(subject, self._pieces, self.report, self.history))
+
+    def _has_exact(self, name: str) -> bool:
+        return name in self._subject.exact
+
+    def _exact_values(self, name: str, points: sampling.Points) -> np.ndarray | None:
+        return self._subject.exact[name](points) if self._has_exact(name) else None
 
     def _unknown_name(self, unknown: Any) -> str:
         name = getattr(unknown, "name", unknown)
@@ -155,6 +208,40 @@ class Solution:
                     f"{outside} of the points lie outside the region where {name} was solved for. "
                     "Its values there are an extrapolation, and mean nothing."
                 )
+
+
+def _restored(document: Mapping[str, Any]) -> Solution:
+    return Solution(*contents_of(document))
+
+
+def load(path: PathLike) -> Solution:
+    """The solution in an archive from `Solution.save`, `pinnate solve` or `checkpoint=`.
+
+    Nothing in the file is executed. One that is damaged, foreign or from a newer version of the
+    format raises a `FormatError`. `fields` and `coords` hold the symbols to write expressions with.
+
+    >>> import pathlib, tempfile, pinnate as pn
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "heat.pinn")
+    ...     pn.solve(pn.problems.get("heat"), steps=2).save(path)
+    ...     solution = pn.load(path)
+    >>> u, x = solution.fields["u"], solution.coords["x"]
+    >>> solution(u.d(x), x=[0.25, 0.5], t=0).shape
+    (2,)
+    """
+    return load_checkpoint(path)[0]
+
+
+def save_checkpoint(path: PathLike, solution: Solution, state: Mapping[str, Any]) -> None:
+    """An archive that also holds the tree `state`. It runs none of the user's exact functions."""
+    write_archive(path, _KIND, solution._document(solution._subject) | {"checkpoint": state})
+
+
+def load_checkpoint(path: PathLike) -> tuple[Solution, Any]:
+    """The solution, and the unchecked tree that was saved with it, or None."""
+    document = read_archive(path, _KIND)
+    with reading(path):
+        return _restored(document), document.get("checkpoint")
 
 
 def starting_point(start: Any, problem: Problem) -> tuple[list[Piece], dict[str, float]]:

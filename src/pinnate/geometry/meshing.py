@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .charts import Interval
 from .region import Region
 from .rules import Array, Mask, Points
 
@@ -94,6 +95,15 @@ def mesh(
     cells = cells[np.abs(volumes) > 1e-7 * np.abs(edges).max(axis=(1, 2), initial=0) ** size]
     used, cells = np.unique(cells, return_inverse=True)
     return Mesh(lattice.points(places[used]), cells.reshape(-1, size + 1))
+
+
+def is_extruded(region: Region, name: str) -> bool:
+    """Whether all slices along a coordinate are plainly alike, so that one mesh serves them."""
+    return all(
+        Interval((name,), *region.bounds[name]) in patch.charts
+        and not any(name in test.names for test in patch.filters)
+        for patch in region._patches
+    )
 
 
 def _lattice_cells(shape: tuple[int, ...]) -> np.ndarray:

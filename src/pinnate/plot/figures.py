@@ -17,7 +17,7 @@ from .quantity import Choices, Quantity, View, free_axes, spread, views
 from .style import Scale, add_colour_bar, colour_scale, new_figure
 
 #: In inches: the height of a panel's axes, and the room for labels beside and below them.
-_HEIGHT, _BESIDE, _BELOW = 2.6, 1.85, 0.75
+_HEIGHT, _BESIDE, _BELOW = 2.6, 1.9, 0.75
 
 
 class Panel(NamedTuple):
@@ -25,6 +25,8 @@ class Panel(NamedTuple):
 
     draw: Callable[[Axes], None]
     shape: float = 1.4
+    #: Whether it takes the whole width if it has a row to itself.
+    stretches: bool = False
 
 
 def quantity_panels(quantity: Quantity, choices: Choices, alone: bool = False) -> list[Panel]:
@@ -39,7 +41,8 @@ def quantity_panels(quantity: Quantity, choices: Choices, alone: bool = False) -
     slices = [sample(quantity, view, count) for view in found]
     scale = scale_of(quantity, slices)
     shape = true_shape(quantity.region, found[0]) or 1.4
-    panels = [Panel(partial(draw_barred, quantity, one, scale), shape) for one in slices]
+    panels = [Panel(partial(draw_map, quantity, one, scale), shape) for one in slices[:-1]]
+    panels.append(Panel(partial(draw_barred, quantity, slices[-1], scale), shape))
     if len(found) == 1 and not found[0].is_spatial and not alone and quantity.kind == "scalar":
         across = free_axes(quantity, choices)[1]
         cuts = [found[0].at(across.name, x) for x in spread(quantity.region, across, 5)]
@@ -53,13 +56,12 @@ def scale_of(quantity: Quantity, slices: Sequence[Sampled]) -> Scale:
 
 
 def draw_barred(quantity: Quantity, sampled: Sampled, scale: Scale, ax: Axes) -> None:
-    draw_map(ax, quantity, sampled, scale)
+    draw_map(quantity, sampled, scale, ax)
     add_colour_bar(ax, scale, quantity.label, quantity.kind)
 
 
 def _curves(quantity: Quantity, found: Sequence[View]) -> Panel:
-    slices = [sample(quantity, view, 0) for view in found]
-    return Panel(lambda ax: draw_curves(ax, quantity, slices))
+    return Panel(partial(draw_curves, quantity, [sample(quantity, view, 0) for view in found]))
 
 
 def draw_quantities(
@@ -109,6 +111,8 @@ def figure_of(ax: Axes) -> Figure:
 
 def arranged(groups: Sequence[Sequence[Panel]], title: str = "") -> Figure:
     """A grid of panels. A group of several has rows to itself, and single panels share them."""
+    if sum(map(len, groups)) <= 3:
+        groups = [[panel] for group in groups for panel in group]
     singles = [group[0] for group in groups if len(group) == 1]
     shape = max(panel.shape for group in groups for panel in group)
     most = max(len(group) for group in groups)
@@ -123,7 +127,8 @@ def arranged(groups: Sequence[Sequence[Panel]], title: str = "") -> Figure:
     grid = figure.add_gridspec(len(rows), columns)
     for i, row in enumerate(rows):
         for j, panel in enumerate(row):
-            panel.draw(figure.add_subplot(grid[i, j]))
+            cell = grid[i, :] if panel.stretches and len(row) == 1 else grid[i, j]
+            panel.draw(figure.add_subplot(cell))
     if title:
         figure.suptitle(title)
     return figure

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -18,9 +18,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ..errors import ProblemError
+from ..geometry.meshing import is_extruded
 from .figures import Panel, arranged, draw_barred, scale_of
-from .panels import curve, draw_curves, draw_map, sample, true_shape
-from .quantity import Choices, Quantity, free_axes, spread, views
+from .panels import Sampled, curve, draw_curves, draw_map, sample, sample_on, true_shape
+from .quantity import Choices, Quantity, View, free_axes, spread, views
 from .style import caption
 
 _FRAMES, _MILLISECONDS = 41, 80
@@ -100,12 +101,10 @@ def _panel(
         return None
     first = replace(found[0], shown=tuple(n for n in found[0].shown if n != name))
     quantity = replace(quantity, measurements=())
-    frames = [
-        sample(quantity, replace(first, fixed={**first.fixed, name: x}), 6000) for x in values
-    ]
+    frames = list(_frames(quantity, first, name, values))
 
     def curves(ax: Axes) -> None:
-        draw_curves(ax, quantity, frames[:1])
+        draw_curves(quantity, frames[:1], ax)
         for frame in frames:
             ax.update_datalim(np.transpose(curve(frame)))
         ax.autoscale_view()
@@ -118,10 +117,23 @@ def _panel(
         def step(k: int) -> None:
             for artist in [*ax.collections, *ax.patches]:
                 artist.remove()
-            draw_map(ax, quantity, frames[k], scale)
+            draw_map(quantity, frames[k], scale, ax)
 
         steps.append(step)
 
     if len(first.free) == 1:
         return Panel(curves)
     return Panel(maps, true_shape(quantity.region, first) or 1.4)
+
+
+def _frames(quantity: Quantity, view: View, name: str, values: np.ndarray) -> Iterator[Sampled]:
+    grid, is_steady = None, is_extruded(quantity.region, name)
+    low, high = quantity.region.bounds[name]
+    for value in values:
+        view = replace(view, fixed={**view.fixed, name: value})
+        if grid is not None and is_steady and low <= value <= high:
+            points = grid.points | {name: np.full_like(grid.points[name], value)}
+            yield sample_on(quantity, view, grid._replace(points=points))
+        else:
+            yield (frame := sample(quantity, view, 6000))
+            grid = frame.mesh if len(frame.mesh.cells) else None

@@ -34,13 +34,17 @@ def sample(quantity: Quantity, view: View, count: int) -> Sampled:
     if not len(grid.cells):
         thin = region.at(view.fixed) if view.fixed else region
         grid = grid if thin.is_empty else grid._replace(points=thin.sample(1200))
+    return sample_on(quantity, view, grid)
+
+
+def sample_on(quantity: Quantity, view: View, grid: Mesh) -> Sampled:
     with np.errstate(all="ignore"):
         rows = quantity.values(grid.points)
         values = np.linalg.norm(rows, axis=0) if quantity.kind == "vector" else rows[0]
     return Sampled(view, grid, np.where(np.isfinite(values), values, np.nan))
 
 
-def draw_curves(ax: Axes, quantity: Quantity, slices: Sequence[Sampled]) -> None:
+def draw_curves(quantity: Quantity, slices: Sequence[Sampled], ax: Axes) -> None:
     """One curve; or several along another coordinate, from dark to light."""
     view, shades = slices[0].view, mpl.colormaps["viridis"](np.linspace(0, 0.85, len(slices)))
     varied = [n for n in view.shown if len({s.view.fixed[n] for s in slices}) > 1]
@@ -74,7 +78,7 @@ def curve(sampled: Sampled) -> tuple[np.ndarray, np.ndarray]:
     return np.insert(x[order], gaps, np.nan), np.insert(sampled.values[order], gaps, np.nan)
 
 
-def draw_map(ax: Axes, quantity: Quantity, sampled: Sampled, scale: Scale) -> None:
+def draw_map(quantity: Quantity, sampled: Sampled, scale: Scale, ax: Axes) -> None:
     """Filled contours, with a vector's streamlines and the measurements on top."""
     view, grid, values = sampled
     x, y = (grid.points[name] for name in view.names)

@@ -93,10 +93,10 @@ def free_axes(quantity: Quantity, choices: Choices) -> list[Axis]:
 
 
 def spread(region: Region, axis: Axis, count: int, ends: bool = True) -> np.ndarray:
-    """Evenly spaced values of a coordinate; without `ends`, the middles of as many equal parts."""
+    """Evenly spaced values of a coordinate; the region's two `ends` are among them or not."""
     space: Any = np.geomspace if axis.log else np.linspace
     low, high = region.bounds[axis.name]
-    return space(low, high, count) if ends else space(low, high, 2 * count + 1)[1::2]
+    return space(low, high, count) if ends else space(low, high, count + 2)[1:-1]
 
 
 def views(quantity: Quantity, choices: Choices) -> list[View]:

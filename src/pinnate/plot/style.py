@@ -33,7 +33,7 @@ class Picture(Figure):
 
 
 def new_figure(width: float, height: float) -> Figure:
-    layout = ConstrainedLayoutEngine(w_pad=0.12, h_pad=0.07, compress=True)
+    layout = ConstrainedLayoutEngine(w_pad=0.1, h_pad=0.07, wspace=0.1, compress=True)
     return plt.figure(figsize=(width, height), layout=layout, FigureClass=Picture)
 
 
@@ -103,7 +103,7 @@ def colour_scale(kind: str, values: np.ndarray, bands: int) -> Scale:
     values = values[np.isfinite(values)]
     if kind == "phase":
         levels = np.linspace(-np.pi, np.pi, bands + 1)
-        return Scale(ScalarMappable(Normalize(-np.pi, np.pi), "twilight"), levels)
+        return Scale(ScalarMappable(Normalize(-np.pi, np.pi), "twilight_shifted"), levels)
     if kind == "size" and values.any():
         # A residual passes through zero, so its smallest values say nothing.
         high = values.max()

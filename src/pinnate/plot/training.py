@@ -50,4 +50,4 @@ def sizes_panel(sizes: Mapping[str, np.ndarray], label: str) -> Panel:
         ax.set(xlabel=label, ylim=(len(sizes) - 0.5, -0.5))
         open_frame(ax)
 
-    return Panel(draw)
+    return Panel(draw, stretches=True)

@@ -8,7 +8,6 @@ import os
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -36,7 +35,8 @@ class Pictures:
     _trial: Trial
     _expression: Callable[..., Any]
     _require_known: Callable[..., None]
-    _exact_values: Callable[..., np.ndarray | None]
+    _has_exact: Callable[..., bool]
+    _exact_values: Callable[..., Any]
 
     def plot(self, e: Any = None, /, ax: Any = None, **fixed: Any) -> Figure:
         """A figure of every field, or of `e`: an expression, a field's name, or a list of these.
@@ -77,7 +77,7 @@ class Pictures:
                 "at plot_residual(), which needs none."
             )
         found = [
-            quantities.of_error(self._field(name), partial(self._exact_values, name))  # type: ignore[arg-type]
+            quantities.of_error(self._field(name), partial(self._exact_values, name))
             for name in names
         ]
         return draw_quantities(found, choices, ax, self._title())
@@ -114,7 +114,8 @@ class Pictures:
                 length = quantities.mapped(rows, partial(np.linalg.norm, axis=0))
                 maps.append(replace(length, region=term.region, kind="size"))
             else:
-                sizes[term.name] = quantities.residual_sizes(trial, term)
+                label = term.name + " / sigma" * term.has_sigma
+                sizes[label] = quantities.residual_sizes(trial, term)
         # Given one pair of axes, the equation has it to itself.
         has_room = ax is None or np.size(ax) > len(maps)
         extra = [sizes_panel(sizes, "residual")] if sizes and has_room else []
@@ -175,7 +176,7 @@ class Pictures:
     def _arguments(
         self, first: Any, second: Any, fixed: dict[str, Any]
     ) -> tuple[Any, Any, Choices]:
-        """The two leading arguments and the coordinates. A dict of these may stand in for either."""
+        """The two leading arguments and the coordinates. A dict of these may replace either."""
         axes = self._task.domain.axes
         if first is None and all(axis.name != "e" for axis in axes):
             first = fixed.pop("e", None)
@@ -194,8 +195,7 @@ class Pictures:
 
     def _comparable(self) -> list[str]:
         """The fields whose exact solution is at hand."""
-        regions = self._task.regions.items()
-        return [n for n, region in regions if self._exact_values(n, region.sample(1)) is not None]
+        return list(filter(self._has_exact, self._task.fields))
 
     def _quantities(self, e: Any, choices: Choices, flow: bool) -> list[Quantity]:
         """Those of `e`; by default the fields and, with `flow`, the streamlines of a velocity."""
@@ -239,10 +239,8 @@ def _listed(e: Any) -> list[Any]:
     return list(e) if isinstance(e, list | tuple) else [e]
 
 
-def save_pictures(solution: Pictures, folder: str | os.PathLike[str]) -> list[Path]:
-    """Write into `folder` each picture that the solution has, and return their paths."""
-    from matplotlib import pyplot as plt
-
+def pictures_of(solution: Pictures) -> dict[str, Callable[[], Figure]]:
+    """The pictures that the solution has, by name, each as the method that draws it."""
     task = solution._task
     pictures: list[tuple[str, Any, Callable[[], Figure]]] = [
         ("solution", task.fields, solution.plot),
@@ -250,13 +248,4 @@ def save_pictures(solution: Pictures, folder: str | os.PathLike[str]) -> list[Pa
         ("residual", any(t.kind != "minimize" for t in task.residuals), solution.plot_residual),
         ("history", len(solution.history), solution.plot_history),
     ]
-    paths = []
-    for name, applies, draw in pictures:
-        if applies:
-            paths.append(Path(folder, f"{name}.png"))
-            figure = draw()
-            try:
-                figure.savefig(paths[-1], dpi=150)
-            finally:
-                plt.close(figure)
-    return paths
+    return {name: draw for name, applies, draw in pictures if applies}

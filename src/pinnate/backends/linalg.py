@@ -1,15 +1,18 @@
 """Damped linear least squares, for a Jacobian that arrives in blocks.
 
-A block has a row for each parameter and a column for each residual. All the heavy calls go to
-SciPy's BLAS, because NumPy brings a second one, whose idle threads would compete with it.
+A block has a row for each parameter and a column for each residual. The work is done on the device
+that holds the blocks.
 """
 
 from collections.abc import Callable, Iterable
+from functools import cached_property
+from itertools import chain
 from typing import Any, Protocol
 
 import numpy as np
 
 from .base import Array
+from .cuda.linalg import DeviceRoutines
 
 _PANEL = 64
 
@@ -20,8 +23,11 @@ Solver = Callable[[Array], Array]
 class Symmetric(Protocol):
     """A positive semi-definite matrix A. `work` counts the floating-point operations so far."""
 
-    largest: float
     work: float
+
+    @property
+    def largest(self) -> float:
+        """The largest entry of A."""
 
     def factor(self, damping: float) -> Solver | None:
         """The solver for A + damping · I, or None if rounding has left that indefinite."""
@@ -34,55 +40,99 @@ def _routine(name: str, dtype: np.dtype) -> Any:
     return getattr(blas, name, None) or getattr(lapack, name)
 
 
-def _triangular_solver(upper: Array) -> Solver:
-    trsv = _routine("trsv", upper.dtype)
-    return lambda v: trsv(upper, trsv(upper, v, trans=1), overwrite_x=1)
+class _HostRoutines:
+    """All on SciPy's BLAS, because NumPy brings a second one, whose idle threads would compete."""
 
+    def zeros(self, size: int, dtype: np.dtype) -> Array:
+        return np.zeros((size, size), dtype, order="F")
 
-class Gram:
-    """The sum of B Bᵀ over the blocks. Rounding hides eigenvalues below eps · `largest`."""
+    def add_squares(self, matrix: Array, block: Array) -> None:
+        """Add B Bᵀ to one triangle of `matrix`."""
+        by_rows = block.flags.c_contiguous
+        operand = block.T if by_rows else block
+        _routine("syrk", matrix.dtype)(1.0, operand, 1.0, matrix, trans=by_rows, overwrite_c=1)
 
-    def __init__(self, blocks: Iterable[Array], size: int, dtype: np.dtype) -> None:
-        self._matrix = np.zeros((size, size), dtype, order="F")
-        self.work = 0.0
-        syrk = _routine("syrk", dtype)
-        for block in blocks:
-            by_rows = block.flags.c_contiguous
-            operand = block.T if by_rows else block
-            syrk(1.0, operand, 1.0, self._matrix, trans=by_rows, overwrite_c=1)
-            self.work += size * block.size
-        self.largest = float(self._matrix.diagonal().max())
-
-    def factor(self, damping: float) -> Solver | None:
-        damped = self._matrix.copy("F")
+    def cholesky(self, matrix: Array, damping: float) -> Array | None:
+        """The upper factor of `matrix` + damping · I, if it has one."""
+        damped = matrix.copy("F")
         damped.flat[:: len(damped) + 1] += damping
         upper, failed = _routine("potrf", damped.dtype)(damped, clean=0, overwrite_a=1)
-        self.work += len(damped) ** 3 / 2
-        return None if failed else _triangular_solver(upper)
+        return None if failed else upper
+
+    def absorb(self, upper: Array, block: Array) -> Array:
+        """The upper factor of RᵀR + B Bᵀ. Both operands may be overwritten."""
+        tpqrt, panel = _routine("tpqrt", upper.dtype), min(_PANEL, len(upper))
+        return tpqrt(0, panel, upper, block.T, overwrite_a=1, overwrite_b=1)[0]
+
+    def damp(self, upper: Array, damping: float) -> Array:
+        """The upper factor of RᵀR + damping · I."""
+        size, root = len(upper), np.zeros_like(upper)
+        root.flat[:: size + 1] = np.sqrt(damping)
+        return _routine("tpqrt", upper.dtype)(size, min(_PANEL, size), upper, root, overwrite_b=1)[
+            0
+        ]
+
+    def solver(self, upper: Array) -> Solver:
+        trsv = _routine("trsv", upper.dtype)
+        return lambda v: trsv(upper, trsv(upper, v, trans=1), overwrite_x=1)
+
+    def product(self, matrix: Array, vector: Array, transposed: bool) -> Array:
+        return _routine("gemv", matrix.dtype)(1.0, matrix.T, vector, trans=not transposed)
 
 
-class Triangle:
-    """The same sum as RᵀR, by QR. It costs three times as much, and resolves eps² · `largest`."""
+def _routines(array: Array) -> _HostRoutines | DeviceRoutines:
+    return _HostRoutines() if isinstance(array, np.ndarray) else DeviceRoutines()
+
+
+class _Sum:
+    """The sum of B Bᵀ over one block or more. `matrix` may change until `largest` is read."""
 
     def __init__(self, blocks: Iterable[Array], size: int, dtype: np.dtype) -> None:
-        self._upper = np.zeros((size, size), dtype, order="F")
-        self._tpqrt, self._panel = _routine("tpqrt", dtype), min(_PANEL, size)
-        self.work = 0.0
-        for block in blocks:
-            self._tpqrt(0, self._panel, self._upper, block.T, overwrite_a=1, overwrite_b=1)
-            self.work += 3 * size * block.size
-        self.largest = float(np.einsum("ij,ij->j", self._upper, self._upper).max())
+        blocks = iter(blocks)
+        first = next(blocks)
+        self._routines, self.work = _routines(first), 0.0
+        self.matrix = self._routines.zeros(size, dtype)
+        for block in chain([first], blocks):
+            self.absorb(block)
+
+    def absorb(self, block: Array) -> None:
+        """Add a further block, which may be overwritten."""
+        raise NotImplementedError
+
+
+class Gram(_Sum):
+    """`matrix` is a triangle of the sum. Rounding hides eigenvalues below eps · `largest`."""
+
+    def absorb(self, block: Array) -> None:
+        self._routines.add_squares(self.matrix, block)
+        self.work += len(block) * block.size
+
+    @cached_property
+    def largest(self) -> float:
+        return float(self.matrix.diagonal().max())
 
     def factor(self, damping: float) -> Solver | None:
-        size = len(self._upper)
-        root = np.zeros_like(self._upper)
-        root.flat[:: size + 1] = np.sqrt(damping)
-        self.work += size**3
-        return _triangular_solver(
-            self._tpqrt(size, self._panel, self._upper, root, overwrite_b=1)[0]
-        )
+        self.work += len(self.matrix) ** 3 / 2
+        upper = self._routines.cholesky(self.matrix, damping)
+        return None if upper is None else self._routines.solver(upper)
+
+
+class Triangle(_Sum):
+    """`matrix` is R of the sum RᵀR, by QR: three times the cost, but good to eps² · `largest`."""
+
+    def absorb(self, block: Array) -> None:
+        self.matrix = self._routines.absorb(self.matrix, block)
+        self.work += 3 * len(block) * block.size
+
+    @cached_property
+    def largest(self) -> float:
+        return float((self.matrix * self.matrix).sum(0).max())
+
+    def factor(self, damping: float) -> Solver | None:
+        self.work += len(self.matrix) ** 3
+        return self._routines.solver(self._routines.damp(self.matrix, damping))
 
 
 def product(matrix: Array, vector: Array, transposed: bool = False) -> Array:
     """`matrix @ vector`, or `matrix.T @ vector`, for a C-ordered matrix."""
-    return _routine("gemv", matrix.dtype)(1.0, matrix.T, vector, trans=not transposed)
+    return _routines(matrix).product(matrix, vector, transposed)

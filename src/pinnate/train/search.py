@@ -5,7 +5,7 @@ win on waves and tanh on fronts, often by orders of magnitude, and a short race 
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,7 +26,7 @@ from .settings import Settings
 from .stage import Stage
 
 _ACTIVATIONS = ("tanh", "sin")
-_ROUND, _MOST_ROUNDS = 16, 6
+_ROUND, _MOST_ROUNDS = 16, 8
 _MOST_RESCALINGS = 3
 _GROWTH = 1.3
 _MOST_GROWN_WEIGHTS = 4500
@@ -126,38 +126,43 @@ class Search:
                 break
 
     def _follow(self, trial: Trial, optimizer: Optimizer, state: Any = None) -> Stage:
-        self._stages = [Stage(self._system(trial), optimizer, self._rng, state)]
+        system = self._system(trial)
+        if len(trial.theta) > len(self.leader.theta):
+            system.reweigh(self._rng)
+            self.weights = system.weights
+        self._stages = [Stage(system, optimizer, self._rng, state)]
         return self._stages[0]
 
     def _race_and_refine(self, end: float) -> Steps:
         if self.leader.is_gauss_newton and self._start is None:
             for left in range(_MOST_RESCALINGS, -1, -1):
-                measured: dict[str, Scale] = {}
-                for _ in range(_MOST_ROUNDS):
-                    yield from self._round()
-                    measured, before = measure(self.leader.best, self.task), measured
-                    better = _corrected(self.scales, measured, before) if left else {}
-                    if better and self._context.budget.steps_left < self._context.budget.steps / 2:
-                        better = {}
-                    if better or before and len(self._stages) == 1 or self._is_exact():
-                        break
-                if not better:
+                if not (yield from self._race(may_rescale=left > 0)):
                     break
-                self.scales |= better
                 self._enter()
         self._stages = [self.leader]
         yield from self._refine(end)
 
-    def _round(self) -> Steps:
-        """Some steps for each network in the race. Those far behind then leave it."""
-        for stage in self._stages:
-            for _ in range(_ROUND):
-                stage.step()
-                yield stage
-        self.finish()
-        best = self.leader
-        if best.steps >= 2 * _ROUND and not best.system.energies:
-            self._stages = [s for s in self._stages if s.score <= 300 * best.score]
+    def _race(self, may_rescale: bool) -> Generator[Stage, None, bool]:
+        """Train the networks in turn until one wins. Returns True if the scales proved wrong."""
+        budget, measured = self._context.budget, {}
+        for done in range(1, _MOST_ROUNDS + 1):
+            for stage in self._stages:
+                for _ in range(_ROUND):
+                    stage.step()
+                    yield stage
+            self.finish()
+            best = self.leader
+            measured, before = measure(best.best, self.task), measured
+            better = _corrected(self.scales, measured, before)
+            if better and may_rescale and budget.steps_left >= max(budget.steps / 2, _ROUND):
+                self.scales |= better
+                return True
+            is_found = bool(best.system.energies) or self.is_biased or best.score < 1e-6
+            if done >= 2 and not best.system.energies:
+                self._stages = [s for s in self._stages if s.score <= 300 * best.score]
+            if done >= 2 and (len(self._stages) == 1 or self._is_exact() or done >= 3 and is_found):
+                break
+        return False
 
     def _is_exact(self) -> bool:
         """Whether the residuals are as small as is worth reaching."""
@@ -193,13 +198,13 @@ class Search:
         if stage.is_broken or self._is_exact():
             return True
         if stage.is_gauss_newton and (self._should_distrust(stage) or self._can_grow(stage, end)):
-            return stage.has_stalled(4, 4.0)
+            return stage.has_stalled(8, 4.0)
         if self._should_distrust(stage):
             return stage.has_stalled(4, 1.2)
         # Nothing follows this stage, so it goes on for as long as it was told to, or gains at all.
         if self._context.budget.steps_left < math.inf:
             return False
-        checks = max(12, len(stage.scores) // 3)
+        checks = max(24 if stage.is_gauss_newton else 6, len(stage.scores) // 3)
         return stage.has_stalled(checks, 1.5 if self._context.budget.is_default else 1.02)
 
     def _should_distrust(self, stage: Stage) -> bool:

@@ -29,7 +29,7 @@ class Stage:
         self.state = optimizer.init(self.theta) if state is None else state
         self.is_gauss_newton = isinstance(optimizer, LevenbergMarquardt)
         self.interval = (
-            4 if self.is_gauss_newton else 100 if isinstance(optimizer, Descent) else 250
+            2 if self.is_gauss_newton else 100 if isinstance(optimizer, Descent) else 250
         )
         self.steps = self._checked = self._retreats = 0
         #: The best score after each check.

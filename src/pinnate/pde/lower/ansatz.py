@@ -10,6 +10,7 @@ import numpy as np
 from ... import graph as g
 from ...errors import ProblemError
 from ...graph import Node
+from ...nn import Module
 from ..symbols import Field, Unknown, readings
 from .networks import Weights, features, hidden_widths, perceptron, traced
 from .scaling import Scale
@@ -22,7 +23,7 @@ _DEPTH = 3
 
 def checked_network(network: Any) -> Any:
     """`network` as None, a tuple of widths or a callable."""
-    if network is None or callable(network) and not hasattr(network, "replace"):
+    if network is None or callable(network) and not isinstance(network, Module):
         return network
     widths = np.atleast_1d(network) if isinstance(network, int | tuple | list) else np.zeros(0)
     if widths.dtype.kind != "i" or widths.ndim != 1 or (widths < 1).any():

@@ -19,6 +19,8 @@ _LEAST_COLUMNS = 64
 #: Points that follow the residual are picked from this many times the training points.
 _CANDIDATES = 4
 _MOST_CANDIDATES = 200_000
+#: The share of them that a redraw replaces.
+_TURNOVER = 0.25
 
 
 def jacobian_blocks(batch: Batch, theta: Array, seeds: Array) -> Iterator[Array]:
@@ -49,6 +51,7 @@ class Block:
         self.weights = np.ones(len(rows))
         self.level = 0
         self.batch: Batch
+        self._followers: Inputs = {}
 
     @property
     def size(self) -> int:
@@ -85,19 +88,25 @@ class Block:
     def redraw(self, theta: Array, rng: np.random.Generator) -> np.ndarray:
         """Move to new points. Returns each row's loss at points that were not trained on.
 
-        Half of the new points are even, and half follow the size of the residual.
+        Half of the points are even. The others follow the residual, and only the oldest of them
+        are replaced: a sharp feature that has just been fitted would otherwise lose its points.
         """
         if self.is_fixed:
             return self.losses(theta)
         pool = self.sample(max(self.count, min(_CANDIDATES * self.count, _MOST_CANDIDATES)), rng)
         pool.scale(self.weights)
         squares = self.function.backend.to_host(pool.values(theta)).astype(float) ** 2
-        sizes = np.sqrt(np.nan_to_num(squares.sum(0), nan=0.0, posinf=0.0)) + 1e-300
-        # Without replacement, with these odds: an exponential race.
+        odds = np.nan_to_num(squares.sum(0), nan=0.0, posinf=0.0) + 1e-300
         half = self.count // 2
-        chosen = np.argpartition(rng.exponential(size=pool.count) / sizes, half)[:half]
+        new = math.ceil(half * _TURNOVER) if self._followers else half
+        # Without replacement, with these odds: an exponential race.
+        chosen = rng.permutation(np.argpartition(rng.exponential(size=len(odds)) / odds, new)[:new])
+        self._followers = {
+            x: np.concatenate([v[chosen], self._followers.get(x, [])])[:half]
+            for x, v in pool.inputs.items()
+        }
         even = draw_inputs(self.terms[0], self.count - half, rng)[0]
-        inputs = {x: np.concatenate([v, pool.inputs[x][chosen]]) for x, v in even.items()}
+        inputs = {x: np.concatenate([v, self._followers[x]]) for x, v in even.items()}
         self.use(self.function.bind(inputs, self.count, self.level))
         return squares.mean(1)
 

@@ -99,14 +99,28 @@ class System:
             energy.bind(0)
             while energy.size < _ROWS_A_WEIGHT * len(trial.theta) and energy.level < 3:
                 energy.bind(energy.level + 1)
-        self.weights = self._automatic_weights(rng) if weights is None else weights
+        self._weigh(self._automatic_weights(rng) if weights is None else weights)
+
+    def _weigh(self, weights: Weights) -> None:
+        self.weights = weights
         self._last: tuple[Array, tuple[float, Array]] | None = None
         for part in self.parts:
-            rows = [
-                self.weights[t.name] * math.sqrt(t.weight) * (1 if t.kind == "equation" else trust)
-                for t in part.terms
-            ]
-            part.weigh(np.concatenate(rows))
+            trust = 1.0 if part.terms[0].kind == "equation" else self.trust
+            part.weigh(
+                np.concatenate([weights[t.name] * t.weight**0.5 * trust for t in part.terms])
+            )
+
+    def reweigh(self, rng: np.random.Generator) -> None:
+        """Renew the automatic weights for the trained network, raising none of them.
+
+        As a network learns fine detail, its derivatives answer the parameters more strongly than
+        its values do, and a differential equation would come to drown its conditions.
+        """
+        if not self.energies:
+            new = self._automatic_weights(rng)
+            old, now = (np.concatenate([w[name] for name in new]) for w in (self.weights, new))
+            if (ratio := np.max(now[old > 0] / old[old > 0], initial=0.0)) > 0:
+                self._weigh({name: w / ratio * (self.weights[name] > 0) for name, w in new.items()})
 
     def _require_room(self) -> None:
         values = sum(b.count * (len(b.function.inputs) + 2 * b.function.size) for b in self.blocks)

@@ -11,7 +11,7 @@ CACHE_LINE = 64
 
 def address_of(array: np.ndarray) -> int:
     try:  # four times as fast as NumPy's way, but only for a writeable block
-        return ctypes.addressof(ctypes.c_char.from_buffer(array))
+        return ctypes.addressof(ctypes.c_char.from_buffer(array.data))
     except (TypeError, ValueError):
         return array.ctypes.data
 

@@ -5,7 +5,7 @@ import runpy
 from pathlib import Path
 
 from pinnate.errors import ProblemError
-from pinnate.pde import Problem
+from pinnate.train import Problem
 
 __all__ = ["get", "names"]
 

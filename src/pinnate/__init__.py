@@ -34,8 +34,8 @@ from .expr import (
 )
 from .geometry import Ball, Box, Polygon, Sweep, Time
 from .io import read_table
-from .pde import Data, Eq, Field, Minimize, Problem, Unknown
-from .train import Objective, Solution, solve
+from .pde import Data, Eq, Field, Minimize, Unknown
+from .train import Objective, Problem, Solution, solve
 from .train.solution import load
 
 __version__ = "0.1.0"

@@ -162,7 +162,7 @@ def estimate(
         source = system.joined([part.linearize(theta) for part in system.parts])[1]
         is_hard = system.is_equation()
         *changes, slack = _times(system, near, [*steps, loosest])
-        best = int(np.argmin([_norm(source + change) for change in changes]))
+        best = int(_norm(source + changes[1]) < 0.8 * _norm(source + changes[0]) or bool(system.energies))
         before, after = _norm(source[is_hard]), _norm((source + changes[best])[is_hard])
 
     correction = _tangent(basis, machine.get(steps[best]))

@@ -110,7 +110,8 @@ def judge(
         for misfit in [outcome.misfits[term.name]]
     ]
     residual, term, where = max(equations, default=(0.0, "", ""))
-    error = estimate.worst if math.isfinite(estimate.worst) else math.inf
+    held = [estimate.relative(n) for n in estimate.error if not _is_loose(estimate, n)]
+    error = max([e if math.isfinite(e) else math.inf for e in held], default=0.0)
     notes = list(_doubts(estimate, outcomes))
     if math.isinf(residual):
         notes.append(

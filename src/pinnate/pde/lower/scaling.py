@@ -71,7 +71,7 @@ class _Row:
         if not above:
             return None
         low, high = change[above - 1 : above + 1]
-        share = math.log(low) / math.log(low / high) if low > 0 else 0.5
+        share = math.log(low) / math.log(low / high) if low > 0 and high < np.inf else 0.0
         return float(_LADDER[above - 1, 0]) * 10**share
 
     def best_constant(self, state: Mapping[Node, float], x: Node) -> float | None:

@@ -4,6 +4,7 @@ import os
 from functools import cache
 
 from ..errors import DeviceError, warn
+from . import cuda
 from .base import Array, Backend, Gradient, Kernel, PointProgram
 from .reference import NumpyBackend
 from .threads import thread_count
@@ -34,22 +35,23 @@ def _cpu_backend(chosen_compiler: str) -> Backend:
         return NumpyBackend()
 
 
-def select(device: str = "cpu") -> Backend:
-    """The backend for `device`: "cpu" for generated C, or "numpy" for the reference.
+def select(device: str = "cpu", local_rank: int | None = None) -> Backend:
+    """The backend for `device`: "cpu" for generated C, "cuda", or "numpy" for the reference.
 
     The environment variable CC names the compiler. Without one, "cpu" is NumPy, and warns once.
+    "cuda" is CuPy's current GPU, or a GPU of its own for each `local_rank` of a machine.
     """
     if device == "cpu":
         return _cpu_backend(os.environ.get("CC", ""))
     if device == "numpy":
         return NumpyBackend()
     if device == "cuda":
-        raise DeviceError('This version of pinnate has no CUDA backend. Use device="cpu".')
-    raise DeviceError(f'There is no device {device!r}. Use "cpu", or "numpy" for plain NumPy.')
+        return cuda.connect(local_rank)
+    raise DeviceError(f'There is no device {device!r}. Use "cpu", "cuda" or "numpy".')
 
 
 def describe() -> dict[str, object]:
-    """What the device "cpu" runs on."""
+    """What the devices "cpu" and "cuda" run on."""
     from .c.cache import directory
 
     backend = select()
@@ -58,4 +60,5 @@ def describe() -> dict[str, object]:
         "compiler": str(getattr(backend, "compiler", "none")),
         "threads": thread_count(),
         "kernel cache": str(directory()),
+        "gpu": cuda.describe(),
     }

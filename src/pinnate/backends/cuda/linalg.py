@@ -1,0 +1,45 @@
+"""The factorisations of `backends.linalg`, by cuBLAS and cuSOLVER."""
+
+from collections.abc import Callable
+from importlib import import_module
+
+import numpy as np
+
+from ..base import Array
+
+
+class DeviceRoutines:
+    """A Gram matrix is C-ordered, and only its lower triangle counts: the one that Cholesky reads."""
+
+    def __init__(self) -> None:
+        self._xp, self._errstate = import_module("cupy"), import_module("cupyx").errstate
+        self._syrk = import_module("cupy.cublas").syrk
+        self._solve = import_module("cupyx.scipy.linalg").solve_triangular
+
+    def zeros(self, size: int, dtype: np.dtype) -> Array:
+        return self._xp.zeros((size, size), dtype)
+
+    def add_squares(self, matrix: Array, block: Array) -> None:
+        self._syrk("N", block, out=matrix, beta=1.0, lower=True)
+
+    def cholesky(self, matrix: Array, damping: float) -> Array | None:
+        damped = matrix.copy()
+        damped.reshape(-1)[:: len(damped) + 1] += damping
+        try:
+            with self._errstate(linalg="raise"):  # or a failure would pass unnoticed
+                return self._xp.linalg.cholesky(damped).T
+        except np.linalg.LinAlgError:
+            return None
+
+    def absorb(self, upper: Array, block: Array) -> Array:
+        return self._xp.linalg.qr(self._xp.concatenate([upper, block.T]), mode="r")
+
+    def damp(self, upper: Array, damping: float) -> Array:
+        return self.absorb(upper, self._xp.eye(len(upper), dtype=upper.dtype) * damping**0.5)
+
+    def solver(self, upper: Array) -> Callable[[Array], Array]:
+        upper = self._xp.asfortranarray(upper)  # or each solve would make this copy
+        return lambda v: self._solve(upper, self._solve(upper, v, trans="T"))
+
+    def product(self, matrix: Array, vector: Array, transposed: bool) -> Array:
+        return (matrix.T if transposed else matrix) @ vector

@@ -9,6 +9,7 @@ from matplotlib.contour import ContourSet
 from PIL import Image
 
 import pinnate as pn
+from pinnate.plot.style import estimate
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -39,7 +40,21 @@ def test_space_time_gives_a_map_and_slices(diffusion):
     for line, t in zip(slices.lines, np.linspace(0, 1, 5), strict=True):
         assert line.get_label() == f"$t$ = {t:g}"
         np.testing.assert_allclose(line.get_ydata(), diffusion("u", x=line.get_xdata(), t=t))
-    assert f"{diffusion['k']:.5g}" in figure.get_suptitle()
+    assert estimate(diffusion["k"], diffusion.stderr("k")) in figure.get_suptitle()
+
+
+@pytest.mark.parametrize(
+    ("value", "error", "text"),
+    [
+        (0.2000079, 0.00015, r"$0.20001 \pm 0.00015$"),
+        (1.0732e-5, 3.4e-7, r"$(1.073 \pm 0.034) \times 10^{-5}$"),
+        (-1234.5678, 250.0, r"$-1235 \pm 250$"),
+        (2e11, np.nan, r"$2 \times 10^{11}$"),
+        (0.0, np.inf, "$0$ (not determined)"),
+    ],
+)
+def test_an_unknown_is_rounded_to_its_error(value, error, text):
+    assert estimate(value, error) == text
 
 
 def test_data_lie_over_the_quantity_that_they_measure_only(diffusion):

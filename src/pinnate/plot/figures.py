@@ -106,7 +106,7 @@ def own_axes(ax: Any) -> list[Axes]:
 
 def figure_of(ax: Axes) -> Figure:
     """The whole figure, also for axes in a subfigure."""
-    return ax.figure.figure  # type: ignore[return-value]
+    return ax.figure.figure
 
 
 def arranged(groups: Sequence[Sequence[Panel]], title: str = "") -> Figure:

@@ -32,7 +32,7 @@ class Film(FuncAnimation):
 
     def __init__(self, figure: Figure, show: Callable[[int], Any], count: int) -> None:
         super().__init__(figure, show, count, interval=_MILLISECONDS)
-        self.figure = figure
+        self.figure, self._count = figure, count
         # Matplotlib warns of an animation that is dropped unseen, which here loses nothing.
         self._draw_was_started = True
 
@@ -41,6 +41,9 @@ class Film(FuncAnimation):
         if writer is None and Path(filename).suffix.lower() == ".gif":
             writer = "pillow"
         super().save(os.fspath(filename), writer, *args, **options)
+
+    def __repr__(self) -> str:
+        return f"<Animation of {self._count} frames>"
 
     def _repr_html_(self) -> str:
         with TemporaryDirectory() as folder:

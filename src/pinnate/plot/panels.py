@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import matplotlib as mpl
 import numpy as np
@@ -82,24 +82,25 @@ def draw_map(quantity: Quantity, sampled: Sampled, scale: Scale, ax: Axes) -> No
     """Filled contours, with a vector's streamlines and the measurements on top."""
     view, grid, values = sampled
     x, y = (grid.points[name] for name in view.names)
-    colours = {"cmap": scale.colours.cmap, "norm": scale.colours.norm}
+    colours: dict[str, Any] = {"cmap": scale.colours.cmap, "norm": scale.colours.norm}
     values = np.clip(values, scale.levels[0], scale.levels[-1])
     cells = grid.cells[np.isfinite(values[grid.cells]).all(axis=1)]
     if not len(cells):
         ax.scatter(x, y, c=values, s=9, linewidths=0, clip_on=False, **colours)
     elif quantity.kind == "phase":  # contours would run through every colour at the jump of 2 pi
         turns = np.angle(np.exp(1j * values[cells]).sum(axis=1))
-        ax.tripcolor(x, y, cells, facecolors=turns, rasterized=True, **colours)
+        ax.tripcolor(Triangulation(x, y, cells), facecolors=turns, rasterized=True, **colours)
     else:
-        levels = scale.levels + np.diff(scale.levels)[0] * np.r_[-1e-3, 0 * scale.levels[2:], 1e-3]
+        levels = scale.levels.copy()
+        levels[0] -= 1e-3 * (levels[1] - levels[0])  # a band does not include its lower end
         heights = np.nan_to_num(values, nan=levels[0])
         ax.tricontourf(Triangulation(x, y, cells), heights, levels, **colours).set_rasterized(True)
     if quantity.kind == "vector" and len(cells):
         _draw_streamlines(ax, quantity, view)
     for data in _measurements(quantity, view):
         size = 22 if len(data.values) <= 200 else 6
-        places = [data.points[name] for name in view.names]
-        ax.scatter(*places, size, data.values, edgecolors="w", linewidths=size / 25, **colours)
+        x, y = (data.points[name] for name in view.names)
+        ax.scatter(x, y, size, data.values, edgecolors="w", linewidths=size / 25, **colours)
     frame_map(ax, quantity.region, view, grid)
     if title := caption(view.fixed, view.shown):
         ax.set_title(title, fontsize="medium")

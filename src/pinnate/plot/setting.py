@@ -77,7 +77,7 @@ def _draw_frame(ax: Any, domain: Region, frame: Sequence[Axis], clouds: Sequence
         ax.set_ylim(len(clouds) - 0.5, -0.5)
         open_frame(ax)
     colours = itertools.cycle(mpl.color_sequences["tab10"][:7])
-    greys, markers = itertools.cycle(["0.55", "tan", "lightsteelblue"]), itertools.cycle("os^Dv")
+    greys, markers = itertools.cycle(["0.55", "tan", "lightsteelblue"]), itertools.cycle("osDXP")
     marks = []
     for row, cloud in enumerate(clouds):
         known = all(name in cloud.points for name in names)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal, NamedTuple
@@ -66,6 +67,19 @@ def caption(fixed: Mapping[str, float], names: Iterable[str]) -> str:
         return f"{x:.{3 if abs(x) < 10 else 6}g}".replace("-", "\N{MINUS SIGN}")
 
     return ",  ".join(f"{symbol(name)} = {number(fixed[name])}" for name in names)
+
+
+def estimate(value: float, error: float) -> str:
+    """A value to the digits that its standard error allows, or to five if that is NaN."""
+    size = max(abs(value), error if math.isfinite(error) else 0)
+    power = math.floor(math.log10(size)) if 0 < size < math.inf else 0
+    unit, suffix = (1.0, "") if -3 <= power <= 4 else (10.0**power, rf" \times 10^{{{power}}}")
+    if not 0 < error < math.inf:
+        doubt = " (not determined)" * math.isinf(error)
+        return f"${value / unit:.5g}{suffix}${doubt}"
+    places = min(max(1 - math.floor(math.log10(error / unit)), 0), 12)
+    text = rf"{value / unit:.{places}f} \pm {error / unit:.{places}f}"
+    return f"$({text}){suffix}$" if suffix else f"${text}$"
 
 
 def label_axes(ax: Axes, axes: Iterable[Axis]) -> None:
@@ -133,5 +147,6 @@ def add_colour_bar(ax: Axes, scale: Scale, label: str, kind: str) -> None:
     if kind == "phase":
         bar.set_ticks([-np.pi, 0, np.pi], labels=[r"$-\pi$", "0", r"$\pi$"])
     elif not isinstance(scale.colours.norm, LogNorm):
+        bar.locator = MaxNLocator(6, steps=[1, 2, 5, 10])
         place.ticklabel_format(scilimits=(-2, 4), useMathText=True)
         place.yaxis.set_offset_position("left")

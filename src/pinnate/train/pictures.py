@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import html
-import math
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -45,7 +44,7 @@ class Pictures:
         axes to draw on, one for each quantity.
 
         >>> import pinnate as pn
-        >>> solution = pn.solve(pn.problems.get("heat"), steps=2)
+        >>> solution = pn.solve(pn.problems.get("heat"), steps=20)
         >>> len(solution.plot("u", t=[0, 0.5, 1]).axes[0].lines)
         3
         """
@@ -61,7 +60,7 @@ class Pictures:
         It needs the problem's `exact`. The other arguments are those of `plot`.
 
         >>> import pinnate as pn
-        >>> solution = pn.solve(pn.problems.get("heat"), steps=2)
+        >>> solution = pn.solve(pn.problems.get("heat"), steps=20)
         >>> solution.plot_error(t=1).axes[0].get_ylabel()
         'error of $u$'
         """
@@ -89,7 +88,7 @@ class Pictures:
         other arguments are those of `plot`.
 
         >>> import pinnate as pn
-        >>> solution = pn.solve(pn.problems.get("heat"), steps=2)
+        >>> solution = pn.solve(pn.problems.get("heat"), steps=20)
         >>> solution.plot_residual("equation", t=1).axes[0].get_yscale()
         'log'
         """
@@ -111,7 +110,7 @@ class Pictures:
                 rows = quantities.of_nodes(
                     task, trial, f"residual of {plain(term.name)}", term.rows
                 )
-                length = quantities.mapped(rows, partial(np.linalg.norm, axis=0))
+                length = quantities.mapped(rows, lambda r: np.linalg.norm(r, axis=0))
                 maps.append(replace(length, region=term.region, kind="size"))
             else:
                 label = term.name + " / sigma" * term.has_sigma
@@ -125,7 +124,7 @@ class Pictures:
         """A figure of each term's loss by step, and beside it the error where that is known.
 
         >>> import pinnate as pn
-        >>> solution = pn.solve(pn.problems.get("heat"), steps=2)
+        >>> solution = pn.solve(pn.problems.get("heat"), steps=20)
         >>> [ax.get_ylabel() for ax in solution.plot_history().axes]
         ['loss', 'relative L2 error']
         """
@@ -151,7 +150,7 @@ class Pictures:
         A list of values for a coordinate, as in `t=np.linspace(0, 1, 100)`, sets the frames.
 
         >>> import pinnate as pn
-        >>> solution = pn.solve(pn.problems.get("heat"), steps=2)
+        >>> solution = pn.solve(pn.problems.get("heat"), steps=20)
         >>> len(list(solution.animate(t=[0, 0.5, 1]).new_frame_seq()))
         3
         """
@@ -225,13 +224,11 @@ class Pictures:
 
     def _title(self) -> str:
         """The unknowns, and a warning if the picture is not of a solution at all."""
-        from ..plot.style import symbol
+        from ..plot.style import estimate, symbol
 
         parts = ["the solve failed"] * (self.report.verdict == "failed")
         for name, value in list(self.report.unknowns.items())[:4]:
-            spread = self.report.stderr[name]
-            margin = "" if math.isnan(spread) else f" \N{PLUS-MINUS SIGN} {spread:.2g}"
-            parts.append(f"{symbol(name)} = {value:.5g}{margin}")
+            parts.append(f"{symbol(name)} = {estimate(value, self.report.stderr[name])}")
         return ",   ".join(parts)
 
 

@@ -44,4 +44,4 @@ class Problem(pde.Problem):
         regions = [term.region for term in self.residuals if term.region is not None]
         alike = {r for r in regions if r.dimension == region.dimension}
         most = 80 if region.dimension < 2 else 500 if region.dimension == len(region.axes) else 240
-        return max(round(most * region.measure / sum(r.measure for r in alike)), most // 6)
+        return max(round(most * region.measure / sum(r.measure for r in alike)), most // 3)

@@ -1,15 +1,14 @@
 """The `pinnate` command."""
 
 import argparse
-import dataclasses
-import json
-import math
+import os
 import platform
 import runpy
 import sys
 import traceback
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -17,9 +16,12 @@ from typing import Any
 from . import __version__, backends, problems
 from .errors import PinnateError, PinnateWarning, ProblemError, TrainingError
 from .pde import Problem
-from .train import solve
+from .train import Solution, solve
+from .train.results import Results, report_json
+from .train.solution import load
 
-_FAILED, _BAD_INPUT = 1, 2
+_FAILED, _BAD_INPUT, _INTERRUPTED = 1, 2, 130
+_PACKAGES = ("numpy", "scipy", "matplotlib", "meshio", "mpi4py")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -28,21 +30,48 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"pinnate {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    commands.add_parser("list", help="list the bundled problems").set_defaults(run=_list)
-    commands.add_parser("info", help="show versions, compiler and devices").set_defaults(run=_info)
 
-    command = commands.add_parser("solve", help="solve a problem, and save its results")
-    command.set_defaults(run=_solve)
-    add = command.add_argument
+    def command(name: str, run: Any, summary: str) -> Any:
+        own = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
+        own.set_defaults(run=run)
+        return own.add_argument
+
+    command("list", _list, "list the bundled problems")
+
+    add = command("solve", _solve, "solve a problem, and draw its solution")
     add("problem", metavar="NAME|FILE.py", help="a bundled problem, or a file defining `problem`")
     add("--seconds", type=float, metavar="S", help="stop after this many seconds")
     add("--steps", type=int, metavar="N", help="stop after this many steps")
     add("--seed", type=int, metavar="K", help="the random seed (default 0)")
     add("--device", metavar="D", help="cpu (the default) or cuda")
     add("--optimizer", metavar="O", help="lm, adam, lbfgs or ssbroyden; or several, with commas")
-    add("--out", type=Path, metavar="DIR", help="the folder for the results (default: this one)")
+    add("--mpi", action="store_true", help="share the points among the ranks of mpiexec")
+    add("--out", type=Path, metavar="DIR", help="write the archive, pictures and report here")
     add("--json", action="store_true", help="print the report as one JSON object")
+
+    add = command("plot", _plot, "draw the pictures of a saved solution")
+    add("archive", type=Path, metavar="ARCHIVE")
+    add("--out", type=Path, default=Path(), metavar="DIR", help="the folder (default: this one)")
+
+    add = command("export", _export, "write a saved solution's values for other programs")
+    add("archive", type=Path, metavar="ARCHIVE")
+    add("file", type=Path, metavar="FILE", help="its suffix is .csv, .npz or .vtu")
+    add("fixed", nargs="*", default=[], type=_choice, metavar="NAME=VALUE", help="fix a coordinate")
+
+    command("info", _info, "show versions, compiler, threads and devices")
     return parser
+
+
+def _choice(text: str) -> tuple[str, float]:
+    name, _, value = text.partition("=")
+    try:
+        return name, float(value)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"write it like t=0.5, not {text!r}") from None
+
+
+def _say(message: object) -> None:
+    print(f"pinnate: {message}", file=sys.stderr)
 
 
 def _list(_: argparse.Namespace) -> int:
@@ -53,61 +82,180 @@ def _list(_: argparse.Namespace) -> int:
     return 0
 
 
+def _version(package: str) -> str:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return "not installed"
+
+
 def _info(_: argparse.Namespace) -> int:
     facts = {"pinnate": __version__, "python": platform.python_version()}
-    facts |= {name: metadata.version(name) for name in ("numpy", "scipy", "matplotlib")}
+    facts |= {name: _version(name) for name in _PACKAGES}
     for name, value in (facts | backends.describe()).items():
         print(f"{name:14}{value}")
     return 0
 
 
+def _plot(args: argparse.Namespace) -> int:
+    solution = load(args.archive)
+    for path in Results(args.out, args.archive.stem).draw(solution):
+        print(path)
+    return 0
+
+
+def _export(args: argparse.Namespace) -> int:
+    load(args.archive).export(args.file, dict(args.fixed))
+    return 0
+
+
+@contextmanager
+def _blaming(path: Path) -> Iterator[None]:
+    """Turn an error that was raised by way of the user's file into a message with its line."""
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [frame.lineno for frame in frames if frame.filename == str(path)]
+        cause = str(error)
+        if isinstance(error, SyntaxError) and error.filename == str(path):
+            lines, cause = [error.lineno], error.msg
+        if not lines:
+            raise
+        raise ProblemError(f"{path}, line {lines[-1]}: {type(error).__name__}: {cause}") from None
+
+
 def _problem_in(path: Path) -> Problem:
     if not path.is_file():
         raise ProblemError(f"There is no file {path}. For the bundled problems, run: pinnate list")
-    sys.path.insert(0, str(path.resolve().parent))  # as when Python runs the file
+    # As when Python runs the file: it can import its neighbours, and sees none of our arguments.
+    sys.path.insert(0, str(path.resolve().parent))
+    arguments, sys.argv = sys.argv, [str(path)]
     try:
-        names = runpy.run_path(str(path), run_name=path.stem)
-    except (Exception, SystemExit) as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        lines = [f", line {frame.lineno}" for frame in frames if frame.filename == str(path)]
-        raise ProblemError(
-            f"{path}{''.join(lines[-1:])}: {type(error).__name__}: {error}"
-        ) from None
+        with _blaming(path):
+            names = runpy.run_path(str(path), run_name="__problem__")
+    except ProblemError:
+        raise
+    except (SyntaxError, ValueError, ImportError) as error:
+        raise ProblemError(f"{path} is not a Python file: {error}") from None
+    finally:
+        sys.argv = arguments
     if not isinstance(names.get("problem"), Problem):
         raise ProblemError(f"{path} defines no `problem`. End it with: problem = pn.Problem(...)")
     return names["problem"]
 
 
-def _plain(value: Any) -> Any:
-    """`value` for strict JSON, which has no NaN or inf."""
-    if isinstance(value, dict):
-        return {key: _plain(entry) for key, entry in value.items()}
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+@contextmanager
+def _output_to(stream: Any, descriptor: int) -> Iterator[None]:
+    """Divert standard output: Python's, and that of compiled code and of child processes."""
+    sys.stdout.flush()
+    original = os.dup(1)
+    os.dup2(descriptor, 1)
+    try:
+        with redirect_stdout(stream):
+            yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(original, 1)
+        os.close(original)
+
+
+def _world() -> Any:
+    try:
+        from mpi4py import MPI
+    except (ImportError, RuntimeError) as error:
+        raise ProblemError(
+            f"--mpi needs mpi4py and an MPI library ({str(error).splitlines()[0]}). Get both "
+            'with: pip install "pinnate[mpi]" mpich'
+        ) from None
+    return MPI.COMM_WORLD
+
+
+@contextmanager
+def _together(comm: Any) -> Iterator[None]:
+    """Bad input on any rank is raised on all, so that none is left waiting for the others."""
+    fault = None
+    try:
+        yield
+    except (PinnateError, OSError) as error:
+        fault = str(error)
+    if found := next(filter(None, [fault] if comm is None else comm.allgather(fault)), None):
+        raise ProblemError(found)
 
 
 def _solve(args: argparse.Namespace) -> int:
-    path = Path(args.problem)
-    is_file = path.suffix == ".py" or len(path.parts) > 1
-    problem = _problem_in(path) if is_file else problems.get(args.problem)
-    folder = args.out or Path()
-    folder.mkdir(parents=True, exist_ok=True)
-    solution = solve(
-        problem,
-        seconds=args.seconds,
-        steps=args.steps,
-        seed=args.seed,
-        device=args.device,
-        optimizer=args.optimizer and args.optimizer.split(","),
-        progress=True,
-    )
-    report = solution.report
-    print(json.dumps(_plain(dataclasses.asdict(report))) if args.json else report)
-    return _FAILED if report.verdict == "failed" else 0
+    comm = _world() if args.mpi else None
+    if comm is not None and comm.rank:
+        with open(os.devnull, "w") as null, _output_to(null, null.fileno()), redirect_stderr(null):
+            return _status(lambda: _verdict(_trained(args, comm)[0]))
+    with ExitStack() as stack:
+        if args.json:
+            stack.enter_context(_output_to(sys.stderr, 2))
+        solution, results = _trained(args, comm)
+        assert results is not None
+        try:
+            with _blaming(Path(args.problem)):
+                _write(solution, results, is_whole=args.out is not None)
+        finally:  # a full disk must not cost the report as well
+            stack.close()
+            print(report_json(solution.report) if args.json else solution.report)
+    return _verdict(solution)
+
+
+def _trained(args: argparse.Namespace, comm: Any) -> tuple[Solution, Results | None]:
+    """The solution, and on the rank that writes, the place for its files."""
+    path, results = Path(args.problem), None
+    with _together(comm):
+        is_bundled = args.problem in problems.names()
+        is_file = not is_bundled and (path.suffix == ".py" or len(path.parts) > 1 or path.is_file())
+        problem = _problem_in(path) if is_file else problems.get(args.problem)
+        if comm is None or comm.rank == 0:
+            results = Results(args.out or Path(), path.stem)
+    with _blaming(path):
+        solution = solve(
+            problem,
+            seconds=args.seconds,
+            steps=args.steps,
+            seed=args.seed,
+            device=args.device,
+            optimizer=args.optimizer and args.optimizer.split(","),
+            progress=results is not None,
+            comm=comm,
+        )
+    return solution, results
+
+
+def _write(solution: Solution, results: Results, is_whole: bool) -> None:
+    """The archive goes first, since all the rest can be made from it."""
+    is_interrupted = solution.report.stop_reason == "interrupted"
+    if is_whole or is_interrupted:
+        _say(f"wrote {results.save(solution, may_replace=not is_interrupted)}")
+    if is_whole:
+        _say(f"wrote {results.write_report(solution.report)}")
+    for path in results.draw(solution, only_first=not is_whole):
+        _say(f"wrote {path}")
+
+
+def _verdict(solution: Solution) -> int:
+    return _FAILED if solution.report.verdict == "failed" else 0
+
+
+def _status(run: Callable[[], int]) -> int:
+    try:
+        return run()
+    except (PinnateError, OSError) as error:
+        if isinstance(error, OSError) and error.filename:
+            _say(f"{error.filename}: {error.strerror}")
+        else:
+            _say(error)
+        return _FAILED if isinstance(error, TrainingError) else _BAD_INPUT
+    except KeyboardInterrupt:
+        _say("interrupted")
+        return _INTERRUPTED
 
 
 def _show_warning(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
-    label = "warning" if issubclass(category, PinnateWarning) else category.__name__
-    print(f"pinnate: {label}: {message}", file=sys.stderr)
+    _say(f"{'warning' if issubclass(category, PinnateWarning) else category.__name__}: {message}")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -115,8 +263,4 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = _parser().parse_args(argv)
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
-        try:
-            return args.run(args)
-        except (PinnateError, OSError) as error:
-            print(f"pinnate: {error}", file=sys.stderr)
-            return _FAILED if isinstance(error, TrainingError) else _BAD_INPUT
+        return _status(lambda: args.run(args))

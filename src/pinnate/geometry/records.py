@@ -54,7 +54,8 @@ def region_from(
 ) -> Region:
     """Repeat one step, through the checks that a user's call meets.
 
-    `spend` is told beforehand roughly how many parts times coordinates the result has.
+    `spend` is told beforehand roughly how large the result is: its parts times its coordinates,
+    and its label.
     """
     step, operands = record["op"], [region(number) for number in record["args"]]
     if step not in _STEPS:
@@ -62,7 +63,7 @@ def region_from(
     if operands:
         counts = [len(r._patches) + len(r._rim) for r in operands]
         parts = np.prod(counts, dtype=float) if step == "product" else sum(counts)
-        spend(int(parts) * sum(len(r.axes) for r in operands))
+        spend(sum(int(parts) * len(r.axes) + len(str(r)) // 4 for r in operands))
     else:
         numbers = sum(np.size(x) for x in record["coordinates"].values())
         spend(numbers * max(len(record["coordinates"]), 50))

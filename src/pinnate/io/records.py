@@ -13,9 +13,9 @@ def require(condition: object, fault: str) -> None:
 
 
 def checked(value: Any, kind: type[T], what: str) -> T:
-    """`value`, which must be of exactly this type. JSON may write a float as a whole number."""
-    if kind is float and type(value) is int:
-        value = float(value)
+    """`value`, which must be of exactly this type; but an int is a float, and a tuple a list."""
+    if (type(value), kind) in ((int, float), (tuple, list)):
+        value = kind(value)  # type: ignore[call-arg]
     require(type(value) is kind, f"{what!r} should be of type {kind.__name__}")
     return value
 

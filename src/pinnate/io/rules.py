@@ -1,6 +1,7 @@
 """Custom derivative rules as graphs, so that they outlive the Python code that gave them."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -24,7 +25,8 @@ def slot(role: str, position: int, like: Node) -> Node:
     return g.symbol(Slot(role, position), like.shape, like.dtype)
 
 
-class Rule(NamedTuple):
+@dataclass(frozen=True)
+class Rule:
     """For each input, the tangent of the result if it alone varies; None where it is unknown."""
 
     partials: tuple[Node | None, ...]

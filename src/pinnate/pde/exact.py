@@ -8,6 +8,7 @@ import numpy as np
 
 from ..errors import ProblemError
 from ..expr import Expr, Frame, as_expr, evaluate, names_read
+from ..graph import Node
 from .residuals import expand
 from .symbols import Field, Unknown, sought_in
 
@@ -33,6 +34,15 @@ def exact_functions(
         is_function = callable(value) and not isinstance(value, Expr)
         functions[name] = (_called if is_function else _evaluated)(name, value, names, axes)
     return functions
+
+
+def exact_graphs(exact: Mapping[Any, Any] | None, axes: Frame) -> dict[str, tuple[Node, ...]]:
+    """The real parts of those entries that are expressions, which an archive can hold."""
+    return {
+        getattr(key, "name", key): expand(value, axes).nodes
+        for key, value in (exact or {}).items()
+        if isinstance(value, Expr) or not callable(value)
+    }
 
 
 def _evaluated(name: str, value: Any, names: Sequence[str], axes: Frame) -> Exact:

@@ -12,7 +12,7 @@ from ..expr import printing
 from ..expr.printing import LATEX, TEXT, words
 from ..geometry import Domain, Region
 from .checks import check
-from .exact import exact_functions
+from .exact import exact_functions, exact_graphs
 from .statement import Statement, embedded, term_names
 from .symbols import Field, Unknown, sought_in
 from .terms import Term, placed
@@ -65,6 +65,7 @@ class Problem:
         self.unknowns = {label: s for label, s in sought.items() if isinstance(s, Unknown)}
         self.field_regions = {label: regions[label] for label in self.fields}
         self._exact = exact_functions(exact, sought, domain.axes)
+        self.exact_graphs = exact_graphs(exact, domain.axes)
         check(statements, regions)
         self.residuals = tuple(statement.residual() for statement in statements)
 

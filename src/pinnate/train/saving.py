@@ -15,7 +15,7 @@ from ..expr import coordinate_node, normal_node
 from ..geometry import Domain, Region
 from ..io.graphs import GraphReader, GraphWriter
 from ..io.operations import Record
-from ..io.records import by_name, checked, column, entries, entry, optional, require
+from ..io.records import by_name, column, entries, entry, optional, require
 from ..pde import Field, Residual, Unknown, restore_field, unknown_node
 from ..pde.lower.task import Task
 from ..pde.lower.trial import Function, Perceptron, Trial
@@ -244,7 +244,7 @@ def _trial(record: Record, reader: GraphReader) -> Trial:
     unknowns = {}
     for name in entry(record, "unknowns", dict):
         (unknowns[name],) = reader.scalars(record["unknowns"], name, weights)
-    fields, coordinates = {}, set()
+    fields, coordinates = {}, set[g.Node]()
     for name, own in by_name(record, "fields", dict).items():
         names, size = tuple(entries(own, "coordinates", str)), entry(own, "scale", float)
         require(isfinite(size) and size >= 0, "the scale of a field is impossible")
@@ -253,7 +253,9 @@ def _trial(record: Record, reader: GraphReader) -> Trial:
         parts, inner = (reader.scalars(own, key, inputs) for key in ("parts", "untransformed"))
         require(len(parts) == len(inner) in (1, 2), "a field should have one part or two")
         fields[name] = Function(names, parts, inner, size)
-    networks = [_network(own, weights, coordinates, reader) for own in record.get("networks") or []]
+    # These only let a network grow, so one of a kind that came later can be done without.
+    known = [n for n in record.get("networks") or [] if n["activation"] in ("tanh", "sin")]
+    networks = [_network(own, weights, coordinates, reader) for own in known]
     return Trial(fields, unknowns, weights, tuple(networks))
 
 
@@ -267,9 +269,7 @@ def _network(
     shapes = [shape for m, n in pairwise(widths) for shape in ((m, n), (n,))]
     fits = [w.shape for w in own] == shapes and all(w in weights for w in own) and all(widths)
     require(fits, "the weights of a network do not fit its layers")
-    activation = checked(record["activation"], str, "activation")
-    require(activation in ("tanh", "sin"), "the activation of a network is unknown")
-    return Perceptron(activation, inputs, outputs, own, entry(record, "may_grow", bool))
+    return Perceptron(record["activation"], inputs, outputs, own, entry(record, "may_grow", bool))
 
 
 def _pieces(records: Sequence[Record], task: Task, reader: GraphReader) -> list[Piece]:

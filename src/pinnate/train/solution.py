@@ -10,7 +10,7 @@ import numpy as np
 
 from .. import graph as g
 from ..errors import ProblemError, warn
-from ..expr import Expr, coordinate_node, keyword_points, names_read
+from ..expr import Expr, coordinate_node, coordinates, keyword_points, names_read
 from ..io import read_archive, reading, write_archive
 from ..io.files import PathLike
 from ..pde import Problem, Unknown, expand, unknown_node
@@ -49,18 +49,18 @@ class Solution(Pictures):
         self._subject = problem if isinstance(problem, Subject) else Subject.of(problem)
         self._task, self._pieces = self._subject.task, tuple(pieces)
         self.fields = dict(self._task.fields)
-        self.coords = {x.name: x for x in self._task.domain.coords}
+        self.coords = {x.name: x for x in coordinates(self._task.domain.axes)}
         self._axes, self._regions = self._task.domain.axes, self._task.regions
         self._trial = joined(pieces, self._axes)
 
     def __call__(
-        self, e: Any, points: Mapping[str, Any] | None = None, /, **coordinates: Any
+        self, e: Any, points: Mapping[str, Any] | None = None, /, **keywords: Any
     ) -> np.ndarray:
         """The values of an expression, or of the field with this name. The coordinates broadcast.
 
         The axes of a vector or a tensor come last.
         """
-        given = self._points(keyword_points(points, coordinates))
+        given = self._points(keyword_points(points, keywords))
         shape = np.broadcast_shapes(*[x.shape for x in given.values()])
         flat = {name: np.broadcast_to(x, shape).ravel() for name, x in given.items()}
         own_shape, is_complex, nodes = expand(self._expression(e), self._axes)
@@ -136,8 +136,8 @@ class Solution(Pictures):
     def _missing(self, kind: str, name: object) -> ProblemError:
         known = ", ".join([*self.fields, *self.report.unknowns])
         return ProblemError(
-            f"The {kind} {name} was in no term of the problem, so the solution has no value for it. "
-            f"It has {known}. Add a term for {name} and solve again."
+            f"The {kind} {name} was in no term of the problem, so the solution has no value for "
+            f"it. It has {known}. Add a term for {name} and solve again."
         )
 
     def _expression(self, e: Any) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -16,7 +17,8 @@ from ..pde.lower.task import Task
 from .sampling import Points
 
 
-class Formula(NamedTuple):
+@dataclass(frozen=True)
+class Formula:
     """An exact field as a graph of the coordinates; two graphs if it is complex."""
 
     parts: tuple[Node, ...]
@@ -29,7 +31,8 @@ class Formula(NamedTuple):
         return zeros + (real + 1j * imaginary[0] if imaginary else real)
 
 
-class Tabulated(NamedTuple):
+@dataclass(frozen=True)
+class Tabulated:
     """An exact field that was a Python function, at the only points where it is still known."""
 
     name: str
@@ -64,7 +67,8 @@ class Subject(NamedTuple):
     def of(problem: Problem) -> Subject:
         exact: dict[str, Callable[[Points], Any]] = {}
         for name in filter(problem.has_exact, problem.fields):
-            exact[name] = partial(problem.exact_values, name)
+            parts = problem.exact_graphs.get(name)
+            exact[name] = Formula(parts) if parts else partial(problem.exact_values, name)
         return Subject(problem.name and str(problem.name), Task.of(problem), exact)
 
     def archivable(self) -> Subject:

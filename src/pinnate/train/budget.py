@@ -2,37 +2,40 @@
 
 import math
 import time
+from typing import Any
 
+import numpy as np
+
+from ..pde.lower.machine import Machine
 from .settings import Settings
 
 #: With no limit given, a solve gets this many floating-point operations: most of a minute on two
 #: cores. Counting work in place of seconds is what lets a seed repeat.
-DEFAULT_WORK = 2.4e12
+DEFAULT_WORK = 2.8e12
 #: The operations a second that are assumed until some have been timed.
 _FIRST_RATE = 2e10
 #: The seconds kept back for the report, beside the error estimate.
-_REPORT_SECONDS = 0.4
+_REPORT_SECONDS = 0.5
 
 
 class Budget:
-    def __init__(self, settings: Settings, started: float) -> None:
-        self._settings, self._started = settings, started
-        self.steps, self.work = 0, 0.0
+    """`seconds` is rank 0's clock at the last `spend`, so that all ranks read the same."""
+
+    def __init__(self, settings: Settings, machine: Machine, started: float) -> None:
+        self._settings, self._team, self._started = settings, machine.team, started
+        self.steps, self.work, self.seconds = 0, 0.0, 0.0
         self.is_default = settings.seconds is None and settings.steps is None
         self._most_work = DEFAULT_WORK * (10 if settings.tolerance else 1)
         # Recent steps count most, since larger networks run at a higher rate.
         self._timed_work, self._timed_seconds = _FIRST_RATE * 0.01, 0.01
 
-    @property
-    def seconds(self) -> float:
-        return time.perf_counter() - self._started
-
-    def spend(self, work: float, seconds: float | None) -> None:
-        """`seconds` is None for work that may have waited for the compiler."""
+    def spend(self, work: float = 0.0, is_timed: bool = False) -> None:
+        """Count `work`. If `is_timed`, it is all that was done since the last call."""
+        before, self.seconds = self.seconds, self._team.agree(time.perf_counter() - self._started)
         self.work += work
-        if seconds is not None:
+        if is_timed:
             self._timed_work = 0.8 * self._timed_work + work
-            self._timed_seconds = 0.8 * self._timed_seconds + seconds
+            self._timed_seconds = 0.8 * self._timed_seconds + self.seconds - before
 
     def _shares(self, reserve: float) -> dict[str, float]:
         seconds, steps = self._settings.seconds, self._settings.steps
@@ -40,8 +43,8 @@ class Budget:
         if steps is not None:
             shares["step limit"] = self.steps / steps if steps else 1.0
         if seconds is not None:
-            later = 1.2 * reserve * self._timed_seconds / self._timed_work
-            later += min(_REPORT_SECONDS, 0.2 * seconds)
+            later = 1.1 * reserve * self._timed_seconds / self._timed_work
+            later += min(_REPORT_SECONDS, 0.2 * seconds) if reserve else 0.0
             shares["time limit"] = (self.seconds + later) / seconds
         return shares
 
@@ -49,12 +52,38 @@ class Budget:
         """The share of the tightest limit that is gone, once `reserve` more work is done."""
         return max(self._shares(reserve).values())
 
-    @property
-    def limit(self) -> str:
-        """The name of the tightest limit."""
-        shares = self._shares(0.0)
+    def limit(self, reserve: float) -> str:
+        """The name of that limit."""
+        shares = self._shares(reserve)
         return max(shares, key=shares.__getitem__)
 
     @property
     def steps_left(self) -> float:
         return math.inf if self._settings.steps is None else self._settings.steps - self.steps
+
+    def state(self) -> dict[str, Any]:
+        return {"steps": self.steps, "work": self.work, "seconds": self.seconds}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.steps, self.work = int(state["steps"]), float(state["work"])
+        self._started -= float(state["seconds"])
+        self.spend()
+
+
+class Context:
+    """What all the parts of one solve share."""
+
+    def __init__(self, settings: Settings, machine: Machine, started: float) -> None:
+        self.settings, self.machine = settings, machine
+        self.budget = Budget(settings, machine, started)
+        #: With this count, a checkpoint needs the state of no random generator.
+        self.draws = 0
+
+    def rng(self) -> np.random.Generator:
+        """The next of the solve's independent random generators."""
+        self.draws += 1
+        return np.random.default_rng([self.settings.seed, self.draws])
+
+    def side_rng(self) -> np.random.Generator:
+        """A generator for a measurement, which leaves the training as it would have been."""
+        return np.random.default_rng([self.settings.seed, self.budget.steps, 1])

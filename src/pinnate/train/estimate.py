@@ -7,8 +7,9 @@ fields at all, and gives the standard errors of the unknowns.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from ..backends import linalg
 from ..backends.base import Array
 from ..expr import coordinate_node
 from ..pde.lower.ansatz import supplemented, widened
+from ..pde.lower.machine import Machine
 from ..pde.lower.system import System, default_points
 from ..pde.lower.task import Task
 from ..pde.lower.trial import Trial
@@ -33,36 +35,63 @@ _WHISPER = 1e-4
 _DAMPINGS = (1e-2, 1e-6)
 #: A field that moves this many times more than the residual does is not held by the terms.
 _LOOSE = 1e5
+#: That matters once it can move by this share of itself.
+_MOST_PLAY = 1e-2
+
+
+class Accuracy(NamedTuple):
+    """Root mean squares for one field.
+
+    `size` is what it was expected to vary by, and `play` how far the terms let it move.
+    """
+
+    error: float
+    norm: float
+    size: float
+    play: float
+
+    @property
+    def is_zero(self) -> bool:
+        """Whether the field cannot be told from zero."""
+        return self.norm <= min(30 * self.error + self.play, 1e-4 * self.size)
+
+    @property
+    def _reference(self) -> float:
+        return self.size if self.is_zero else self.norm
+
+    @property
+    def relative(self) -> float:
+        relative = self.error / self._reference
+        return relative if math.isfinite(relative) else math.inf
+
+    @property
+    def is_loose(self) -> bool:
+        return self.play > _MOST_PLAY * self._reference and not self.is_zero
+
+    @property
+    def reported(self) -> float:
+        """The relative error; for a field that is zero, the error itself."""
+        if self.is_loose:
+            return max(self.relative, min(self.play / self.norm, 1.0))
+        return self.error if self.is_zero else self.relative
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """By field: the root mean square `error` and `norm`, and the `play` that the terms leave it.
+    """`corrected` is the trial less its estimated error, frozen.
 
-    `corrected` is the trial less its estimated error, frozen. `stderr` is by unknown, and is inf
-    where the terms do not determine it.
+    `unexplained` is the share of the residual that this leaves, to first order. `stderr` is by
+    unknown, and is inf where the terms do not determine it.
     """
 
-    error: Mapping[str, float]
-    norm: Mapping[str, float]
-    play: Mapping[str, float]
+    accuracy: Mapping[str, Accuracy]
     stderr: Mapping[str, float]
+    unexplained: float
     corrected: Trial
-
-    def relative(self, name: str) -> float:
-        """The error over the norm; over the expected size if the field cannot be told from zero."""
-        return self.error[name] / self.reference(name)
-
-    def is_zero(self, name: str) -> bool:
-        return self.norm[name] < min(30 * self.error[name], 1e-4 * self.corrected.fields[name].size)
-
-    def reference(self, name: str) -> float:
-        is_zero = self.is_zero(name) or not self.norm[name]
-        return self.corrected.fields[name].size if is_zero else self.norm[name]
 
     @property
     def worst(self) -> float:
-        return max(map(self.relative, self.error), default=0.0)
+        return max((own.relative for own in self.accuracy.values()), default=0.0)
 
 
 def estimate_work(weights: int) -> float:
@@ -92,11 +121,14 @@ def _whispering(trial: Trial, rng: np.random.Generator) -> Trial:
 def _tangent(trial: Trial, step: np.ndarray) -> Trial:
     """The first-order change of the fields for a change `step` of the weights, frozen."""
     seeds = {w: g.constant(v) for w, v in trial.at(step).weights.items()}
-    fields = {}
-    for name, field in trial.fields.items():
-        changes = push_forward(trial.read(field.parts), seeds)
-        parts = tuple(change or g.constant(0.0) for change in changes)
-        fields[name] = field._replace(parts=parts, inner=parts)
+
+    def changes(nodes: Sequence[g.Node]) -> tuple[g.Node, ...]:
+        return tuple(t or g.constant(0.0) for t in push_forward(trial.read(nodes), seeds))
+
+    fields = {
+        name: f._replace(parts=changes(f.parts), inner=changes(f.inner))
+        for name, f in trial.fields.items()
+    }
     return replace(trial, fields=fields).frozen()
 
 
@@ -125,92 +157,121 @@ def _field_gradient(trial: Trial, points: Mapping[str, Points], rng: np.random.G
     return total
 
 
+def _equations_norm(system: System, residuals: Array) -> float:
+    """The length of the equations' residuals. Those of noisy data are not meant to vanish."""
+    spans = [span for part, span in system.spans() if part.terms[0].kind == "equation"]
+    return math.hypot(*[_norm(residuals[span]) for span in spans]) if spans else _norm(residuals)
+
+
 def estimate(
     task: Task, trial: Trial, trained_on: System, rng: np.random.Generator, hurry: bool = False
 ) -> Estimate:
-    """Estimate the error of `trial`. In a `hurry`, a large network is corrected by a small one."""
-    machine = replace(trained_on.machine, dtype=np.dtype(float))
-    weights, trust = trained_on.weights, trained_on.trust
+    """Estimate the error of `trial`. In a `hurry`, a large network is corrected by a small one.
+
+    Each rank does all of this alone, and all take the figures of rank 0.
+    """
+    machine = Machine(trained_on.machine.backend, np.dtype(float))
     task = replace(task, residuals=tuple(replace(r, points=None) for r in task.residuals))
     rich = _enriched(trial, task, rng, 2 * _LEAST_WEIGHTS if hurry else _MOST_WEIGHTS)
-    basis = _whispering(rich, rng)
     count = default_points(task, len(rich.theta), limited=False)
-    system = System(task, rich, machine, rng, count, weights, trust)
-    theta, near = machine.put(rich.theta), machine.put(basis.theta)
-    points = held_out(task, 2048)
-    norm = {name: rms(field_values(trial, name, own)) for name, own in points.items()}
-
+    system = System(task, rich, machine, rng, count, trained_on.weights, trained_on.trust)
+    system.inherit_points(trained_on)
     with np.errstate(all="ignore"):
-        system.redraw(theta, rng)
-        source = system.joined([part.linearize(theta) for part in system.parts])[1]
-        is_hard = system.is_equation()
-        loss = _norm(source[is_hard]) ** 2 if not system.energies else 1e-14 * trust**2
-        if not math.isfinite(_norm(source)):
-            unknown = dict.fromkeys(norm, math.inf)
-            nothing = dict.fromkeys(task.unknowns, math.nan)
-            return Estimate(unknown, norm, dict.fromkeys(norm, 0.0), nothing, trial.frozen())
-        matrix = linalg.Triangle(system.jacobian(near), len(near), near.dtype)
-        dampings = [max(min(loss, 1e-8) * share, 1e-28 * matrix.largest) for share in _DAMPINGS]
-        solvers = [matrix.factor(damping) for damping in dampings]
-        gradient = system.pull(near, source)
-        steps = [-solve(gradient) for solve in solvers]
-        loosest = solvers[-1](machine.put(_field_gradient(basis, points, rng)))
-        stderr = _standard_errors(system, basis, near, solvers[-1], dampings[-1], source)
+        found = _solve_for_error(system, trial, rng)
+    figures = trained_on.team.agree((found.accuracy, found.stderr, found.unexplained))
+    return Estimate(*figures, found.corrected)
 
-        # Other points choose the damping, so that an overfitted correction is not believed.
-        system.redraw(theta, rng)
-        source = system.joined([part.linearize(theta) for part in system.parts])[1]
-        is_hard = system.is_equation()
-        *changes, slack = _times(system, near, [*steps, loosest])
-        best = int(_norm(source + changes[1]) < 0.8 * _norm(source + changes[0]) or bool(system.energies))
-        before, after = _norm(source[is_hard]), _norm((source + changes[best])[is_hard])
+
+def _solve_for_error(system: System, trial: Trial, rng: np.random.Generator) -> Estimate:
+    machine, points = system.machine, held_out(system.task, 2048)
+    basis = _whispering(system.trial, rng)
+    theta, near = machine.put(system.trial.theta), machine.put(basis.theta)
+
+    def sizes(of: Trial) -> dict[str, float]:
+        return {name: rms(field_values(of, name, own)) for name, own in points.items()}
+
+    norms = sizes(trial)
+    system.redraw(theta, rng)
+    source = system.residuals(theta)[1]
+    matrix = linalg.Triangle(system.jacobian(near), len(near), near.dtype)
+    if not math.isfinite(_norm(source) + matrix.largest):
+        lost = {n: Accuracy(math.inf, norms[n], f.size, 0.0) for n, f in trial.fields.items()}
+        return Estimate(lost, dict.fromkeys(trial.unknowns, math.nan), 1.0, trial.frozen())
+    loss = 1e-14 * system.trust**2 if system.energies else _equations_norm(system, source) ** 2
+    dampings = [max(min(loss, 1e-8) * share, 1e-28 * matrix.largest, 1e-300) for share in _DAMPINGS]
+    firm, soft = (matrix.factor(damping) for damping in dampings)
+    assert firm and soft
+    gradient = system.pull(near, source)
+    steps = [-firm(gradient), -soft(gradient)]
+    loosest = soft(machine.put(_field_gradient(basis, points, rng)))
+    stderr = _standard_errors(system, basis, soft, dampings[-1], source)
+
+    # Other points choose the damping, so that an overfitted correction is not believed.
+    system.redraw(theta, rng)
+    source = system.residuals(theta)[1]
+    *changes, slack = _times(system, near, [*steps, loosest])
+    left = [_equations_norm(system, source + change) for change in changes]
+    best = int(left[1] < 0.8 * left[0])
+    before = _equations_norm(system, source)
+    unexplained = left[best] / before if before and not system.energies else 0.0
 
     correction = _tangent(basis, machine.get(steps[best]))
-    motion = _tangent(basis, machine.get(loosest) / (_norm(slack) or 1e-300))
-    # What the correction leaves of the residual is taken to do as much harm as what it removes.
-    explained = max(1 - after / before, 0.3) if before else 1.0
-    error, play = {}, {}
-    for name, own in points.items():
-        error[name] = rms(field_values(correction, name, own)) / explained
-        error[name] = max(error[name], 1e-16 * norm[name])
-        gain = rms(field_values(motion, name, own))
-        play[name] = (
-            gain * max(before, 1e-16) if gain * trust > _LOOSE * trial.fields[name].size else 0.0
-        )
-    return Estimate(error, norm, play, stderr, _sum(trial.frozen(), correction))
+    errors = sizes(correction)
+    gains = sizes(_tangent(basis, machine.get(loosest) / (_norm(slack) or 1e-300)))
+    accuracy = {}
+    for name, field in trial.fields.items():
+        # What the correction leaves of the residual is taken to do as much harm as the rest.
+        error = max(errors[name] / max(1 - unexplained, 0.3), 1e-16 * norms[name])
+        is_free = gains[name] * system.trust > _LOOSE * field.size
+        play = gains[name] * max(before, 1e-16) if is_free else 0.0
+        accuracy[name] = Accuracy(error, norms[name], field.size, play)
+    return Estimate(accuracy, stderr, unexplained, _sum(trial.frozen(), correction))
 
 
 def _sum(a: Trial, b: Trial) -> Trial:
-    fields = {
-        name: f._replace(parts=tuple(map(g.add, f.parts, b.fields[name].parts)))
-        for name, f in a.fields.items()
-    }
+    fields = {}
+    for name, own in a.fields.items():
+        parts, inner = (
+            map(g.add, own.parts, b.fields[name].parts),
+            map(g.add, own.inner, b.fields[name].inner),
+        )
+        fields[name] = own._replace(parts=tuple(parts), inner=tuple(inner))
     return replace(a, fields=fields)
 
 
+def _noise(system: System, residuals: Array) -> Array | None:
+    """The standard deviation of each of `residuals` from noise in the data; None without data.
+
+    Where data have no sigma, it is their scatter about the fit.
+    """
+    noise = np.zeros(system.size)
+    data = [(part, span) for part, span in system.spans() if part.terms[0].kind == "data"]
+    for part, span in data:
+        rows = system.machine.get(residuals[span]).reshape(len(part.weights), -1)
+        count = rows.shape[1]
+        scatter = (rows**2).sum(1) / max(count - len(system.trial.unknowns), 1)
+        variance = part.weights**2 / count if part.terms[0].has_sigma else scatter
+        noise[span] = np.repeat(np.sqrt(variance), count)
+    return system.machine.put(noise) if data else None
+
+
 def _standard_errors(
-    system: System, trial: Trial, theta: Array, solve: linalg.Solver, damping: float, source: Array
+    system: System, trial: Trial, solve: linalg.Solver, damping: float, residuals: Array
 ) -> dict[str, float]:
     """How far the noise of the data moves each unknown, to first order."""
-    if not trial.unknowns:
-        return {}
-    machine, responses, loose = system.machine, [], []
-    for node in trial.unknowns.values():
+    machine, noise, errors = system.machine, _noise(system, residuals), {}
+    for name, node in trial.unknowns.items():
         slopes = pull_back([node], [g.constant(1.0)], list(trial.weights))
         graphs = [slope or g.zeros_like(w) for slope, w in zip(slopes, trial.weights, strict=True)]
-        slope = np.concatenate([np.ravel(x) for x in g.evaluate(graphs, trial.weights)])
-        response = solve(machine.put(slope))
-        responses.append(response)
+        slope = machine.put(
+            np.concatenate([np.ravel(x) for x in g.evaluate(graphs, trial.weights)])
+        )
+        response = solve(slope)
         # Where the terms leave a direction free, only the damping holds it.
-        loose.append(
-            damping * float(response @ response) > 0.9 * float(response @ machine.put(slope))
-        )
-    noise = system.noise(source, len(trial.unknowns))
-    errors = {}
-    for name, change, is_loose in zip(
-        trial.unknowns, _times(system, theta, responses), loose, strict=True
-    ):
-        errors[name] = (
-            math.inf if is_loose else math.nan if noise is None else _norm(change * noise)
-        )
+        if damping * float(response @ response) > 0.9 * float(response @ slope):
+            errors[name] = math.inf
+        elif noise is None:
+            errors[name] = math.nan
+        else:
+            errors[name] = _norm(_times(system, machine.put(trial.theta), [response])[0] * noise)
     return errors

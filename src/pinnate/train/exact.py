@@ -16,14 +16,14 @@ class Comparison:
     """The exact fields of a problem at `count` points of `task`, which may be one time window."""
 
     def __init__(self, problem: Problem, task: Task, count: int) -> None:
-        self._problem, self._task, self._count = problem, task, count
+        self._problem, self.task, self._count = problem, task, count
         self._functions: dict[str, tuple[object, PointFunction]] = {}
 
     @cached_property
     def _exact(self) -> dict[str, tuple[Points, np.ndarray]]:
         known = {}
-        if any(map(self._problem.has_exact, self._task.fields)):
-            for name, points in held_out(self._task, self._count).items():
+        if any(map(self._problem.has_exact, self.task.fields)):
+            for name, points in held_out(self.task, self._count).items():
                 if (exact := self._problem.exact_values(name, points)) is None:
                     continue
                 if not np.isfinite(exact).all():

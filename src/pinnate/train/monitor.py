@@ -1,16 +1,21 @@
-"""Drives a search step by step: the limits, the history, the progress bar and the callback."""
+"""What a user sees of training and does to it: the history, the bar, the callback and Ctrl-C."""
 
+import signal
 import sys
-import time
-from collections.abc import Callable, Iterator, Mapping
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from ..pde import Problem
-from .estimate import estimate_work
+from .budget import Context
 from .exact import Comparison
 from .report import History
-from .search import Context, Search
+from .search import Search
+from .stage import Stage
 
 #: The history's errors cost time, so between its rows at least this share of the steps passes.
 _SPACING = 0.02
@@ -34,84 +39,79 @@ class Monitor:
 
     def __init__(self, problem: Problem, context: Context) -> None:
         self._problem, self._settings, self._budget = problem, context.settings, context.budget
-        self._rows: list[Any] = []
+        self._team = context.machine.team
+        self.rows: list[Any] = []
         self.stop_reason: str | None = None
-        self._bar = _bar(problem.name) if _shows_progress(self._settings.progress) else None
+        self._is_interrupted = False
+        self._comparison: Comparison | None = None
+        self._bar: Any = None
 
     @property
     def history(self) -> History:
-        return History.of(self._rows)
+        return History.of(self.rows)
 
-    def run(self, search: Search, pause: Callable[[], str | None]) -> str:
-        """Take steps until something ends them, and return what did.
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        """Shows the bar. The first Ctrl-C lets the step finish, and a second one breaks in."""
 
-        `pause` is asked whenever the points have changed, and gives a reason to stop, or None.
-        """
-        comparison = Comparison(self._problem, search.task, 512)
-        self._record(search, comparison)
+        def interrupt(*_: Any) -> None:
+            self._is_interrupted = True
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+
+        is_main = threading.current_thread() is threading.main_thread()
+        defers = is_main and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+        if self._team.rank == 0 and _shows_progress(self._settings.progress):
+            self._bar = _bar(self._problem.name)
         try:
-            reason = next(filter(None, self._reasons(search, comparison, pause)))
+            if defers:
+                signal.signal(signal.SIGINT, interrupt)
+            yield
+            if self._bar is not None and not self.stop_reason:
+                self._bar.update(1.0 - self._bar.n)
+        finally:
+            if defers:
+                signal.signal(signal.SIGINT, signal.default_int_handler)
+            if self._bar is not None:
+                self._bar.close()
+
+    def after_step(self, stage: Stage, search: Search) -> None:
+        budget, callback, reason = self._budget, self._settings.callback, None
+        try:
+            if callback is not None:
+                answer = callback(Progress(budget.steps, budget.seconds, stage.loss, stage.latest))
+                reason = "callback" if isinstance(answer, bool | np.bool_) and answer else None
         except KeyboardInterrupt:
-            reason = self.stop_reason = "interrupted"
-        search.finish()
-        self._record(search, comparison)
-        return reason
+            self._is_interrupted = True
+        reasons = self._team.gather("interrupted" if self._is_interrupted else reason)
+        self.stop_reason = next(filter(None, reasons), None)
+        if stage.is_checked and budget.steps >= self.rows[-1][0] * (1 + _SPACING):
+            self.record(search)
 
-    def _reasons(
-        self, search: Search, comparison: Comparison, pause: Callable[[], str | None]
-    ) -> Iterator[str | None]:
-        budget, steps, last_work = self._budget, search.steps(), 0.0
-        while True:
-            yield self.stop_reason
-            reserve = estimate_work(len(search.leader.system.trial.theta)) + last_work
-            if budget.used(reserve if budget.steps else 0.0) >= search.until:
-                yield budget.limit
-            began = time.perf_counter()
-            stage = next(steps, None)
-            if stage is None:
-                yield search.reason
-                return
-            budget.steps += 1
-            last_work = stage.take_work()
-            budget.spend(last_work, time.perf_counter() - began if stage.steps > 1 else None)
-            callback = self._settings.callback
-            if (
-                callback
-                and callback(Progress(budget.steps, budget.seconds, stage.loss, stage.latest))
-                is True
-            ):
-                self.stop_reason = "callback"
-            if stage.is_checked:
-                if budget.steps >= self._rows[-1][0] * (1 + _SPACING):
-                    self._record(search, comparison)
-                yield pause()
-
-    def _record(self, search: Search, comparison: Comparison) -> None:
+    def record(self, search: Search) -> None:
         leader, budget = search.leader, self._budget
-        if self._rows and self._rows[-1][0] == budget.steps:
-            self._rows.pop()
-        errors = comparison.errors(leader.best)[0]
-        self._rows.append((budget.steps, budget.seconds, leader.losses, errors))
+        if self._comparison is None or self._comparison.task is not search.task:
+            self._comparison = Comparison(self._problem, search.task, 512)
+        errors = self._comparison.errors(leader.best)[0]
+        if self.rows and self.rows[-1][0] == budget.steps:
+            self.rows.pop()
+        self.rows.append((budget.steps, budget.seconds, leader.losses, errors))
         if self._bar is not None:
             text = f"step {budget.steps}, loss {leader.score:.1e}"
             text += f", error {max(errors.values()):.1e}" if errors else ""
             self._bar.set_postfix_str(text, refresh=False)
             self._bar.update(min(budget.used(), 1.0) - self._bar.n)
 
-    def close(self) -> None:
-        if self._bar is not None:
-            self._bar.update(1.0 - self._bar.n)
-            self._bar.close()
-
 
 def _shows_progress(asked: bool | None) -> bool:
     if asked is not None:
         return bool(asked)
-    return "ipykernel" in sys.modules or sys.stderr is not None and sys.stderr.isatty()
+    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
 
 
 def _bar(name: str | None) -> Any:
     from tqdm import tqdm
 
+    # A notebook paints standard error red, as if something were wrong.
+    stream = sys.stdout if "ipykernel" in sys.modules else sys.stderr
     layout = "{desc} {percentage:3.0f}%|{bar:20}| {elapsed}{postfix}"
-    return tqdm(total=1.0, desc=name or "solving", bar_format=layout, miniters=0)
+    return tqdm(total=1.0, desc=name or "solving", bar_format=layout, miniters=0, file=stream)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..backends.base import Array
+from ..backends.cuda import enough_memory
 from ..errors import ProblemError
 from ..pde import Problem
 from ..pde.lower.ansatz import build
@@ -14,13 +15,12 @@ from ..pde.lower.scaling import find_scales
 from ..pde.lower.system import MOST_MATRIX_BYTES, System
 from ..pde.lower.task import Task
 from . import verdict
-from .budget import Budget
+from .budget import Context
+from .choice import PLAIN_NETWORK
 from .estimate import estimate
 from .report import History
-from .search import PLAIN_NETWORK, Context
 from .settings import Settings
 from .solution import Solution
-from .solver import conclude
 from .windows import Piece
 
 
@@ -37,6 +37,7 @@ class Objective:
     (33,)
     """
 
+    @enough_memory()
     def __init__(
         self,
         problem: Problem,
@@ -79,19 +80,19 @@ class Objective:
         if self._system.energies:
             raise ProblemError("A Minimize term has no residuals. Use loss_and_grad.")
 
+    @enough_memory()
     def loss_and_grad(self, parameters: Any) -> tuple[float, np.ndarray]:
         """The loss, and its gradient."""
         loss, gradient = self._system.loss_and_grad(self._theta(parameters))
         return loss, self._returned(gradient, parameters)
 
+    @enough_memory()
     def residuals(self, parameters: Any) -> np.ndarray:
         """The weighted residuals of all the terms, as one flat array."""
         self._require_squares()
-        system, theta = self._system, self._theta(parameters)
-        return self._returned(
-            system.joined([b.evaluate(theta) for b in system.parts])[1], parameters
-        )
+        return self._returned(self._system.residuals(self._theta(parameters))[1], parameters)
 
+    @enough_memory()
     def jacobian(self, parameters: Any) -> np.ndarray:
         """The derivatives of the residuals: a row for each, and a column for each parameter."""
         self._require_squares()
@@ -103,13 +104,13 @@ class Objective:
             )
         return self._returned(self._system.whole_jacobian(self._theta(parameters)).T, parameters)
 
+    @enough_memory()
     def solution(self, parameters: Any) -> Solution:
         """The solution with these parameters, with its report."""
-        system, settings = self._system, self._settings
-        context = Context(settings, system.machine, Budget(settings, time.perf_counter()))
+        system = self._system
+        context = Context(self._settings, system.machine, time.perf_counter())
         trial = system.trial.at(system.machine.get(self._theta(parameters)))
-        rng = np.random.default_rng(settings.seed + 1)
-        misfits = verdict.misfits(system, trial, rng)
-        outcome = verdict.Outcome(1.0, misfits, estimate(system.task, trial, system, rng), system)
-        pieces = [Piece(math.inf, trial)]
-        return conclude(self._problem, pieces, [outcome], context, "your own loop", History.of([]))
+        found = estimate(system.task, trial, system, context.rng())
+        outcomes = [verdict.outcome(system, trial, found, 1.0, context.rng())]
+        pieces, history = [Piece(math.inf, trial)], History.of([])
+        return verdict.conclude(self._problem, pieces, outcomes, context, "your own loop", history)

@@ -5,97 +5,122 @@ win on waves and tanh on fronts, often by orders of magnitude, and a short race 
 """
 
 import math
-from collections.abc import Generator, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
 
-from ..errors import ProblemError, warn
-from ..optim import LBFGS, Adam, LevenbergMarquardt, SSBroyden
-from ..optim.base import Descent, Optimizer
+from ..optim import LevenbergMarquardt
+from ..optim.base import Optimizer
 from ..pde.lower.ansatz import build, widened
 from ..pde.lower.scaling import Scale
-from ..pde.lower.system import MOST_MATRIX_BYTES, Machine, System, Weights
+from ..pde.lower.system import System, Weights
 from ..pde.lower.task import Task
 from ..pde.lower.trial import Trial
-from .budget import DEFAULT_WORK, Budget
-from .estimate import estimate_work
-from .sampling import field_values, held_out, rms
-from .settings import Settings
+from .budget import Context
+from .choice import PLAIN_NETWORK, fitting_optimizers
+from .estimate import estimate, estimate_work
+from .rescaling import Scales, corrected, measure
+from .saving import trial_from, trial_record
 from .stage import Stage
 
 _ACTIVATIONS = ("tanh", "sin")
 _ROUND, _MOST_ROUNDS = 16, 8
-_MOST_RESCALINGS = 3
 _GROWTH = 1.3
 _MOST_GROWN_WEIGHTS = 4500
 #: A wider network is tried only if the budget has room for this many of its steps.
-_LEAST_STEPS = 16
-_LEAST_TRUST = {"data": 1e-3, "minimize": 1e-4}
-#: The network for optimisers that do not grow it.
-PLAIN_NETWORK = (20, 20, 20)
-
-Steps = Iterator[Stage]
+_LEAST_STEPS = 12
+#: The weight of data or of an energy, against the equations: at the start, and at least.
+_TRUST = {"equation": (1.0, 1.0), "data": (1.0, 1e-3), "minimize": (1e-2, 1e-4)}
 
 
-@dataclass(frozen=True)
-class Context:
-    """What all the searches of one solve share."""
+@dataclass
+class _Position:
+    """Where a search stands, apart from its stages."""
 
-    settings: Settings
-    machine: Machine
-    budget: Budget
+    #: The shares of the budget at which the search, and its present optimiser, are to end.
+    until: float
+    end: float
+    trust: float
+    optimizer: int = 0
+    #: The round of the race that is being run, or 0 after the race.
+    round: int = 0
+    rescalings_left: int = 3
+    #: How many widenings in a row have gained little.
+    futile: int = 0
+    reason: str | None = None
+    scales: dict[str, Scale] = field(default_factory=dict)
+    measured: dict[str, Scale] = field(default_factory=dict)
 
 
 class Search:
-    """Trains one task. `steps` yields after every step, so the caller decides when to stop.
+    """Trains one task, a step at a time. It plans to end when `until` of the budget is used.
 
-    The search plans to end when the share `until` of the budget is used.
+    `saved` is the `state` of an earlier search for the same task, to go on from.
     """
 
     def __init__(
         self,
         task: Task,
-        scales: Mapping[str, Scale],
+        scales: Scales,
         context: Context,
-        rng: np.random.Generator,
-        start: Trial | None = None,
-        until: float = 1.0,
-        activations: tuple[str, ...] = _ACTIVATIONS,
+        start: Trial | None,
+        until: float,
+        saved: dict[str, Any] | None = None,
     ) -> None:
-        self.task, self.scales, self.until = task, dict(scales), until
-        self._context, self._rng, self._start = context, rng, start
-        self._activations = activations
-        self._soft = {r.name: r.kind for r in task.residuals if r.kind != "equation"}
-        self._least_trust = min([1.0, *[_LEAST_TRUST[kind] for kind in self._soft.values()]])
-        if len(self._soft) == len(task.residuals):
-            self._least_trust = 1.0
-        self.trust = max(1e-2 if "minimize" in self._soft.values() else 1.0, self._least_trust)
-        self.weights: Weights | None = None
-        self.reason = "no further progress"
+        self.task, self._context, self._start = task, context, start
+        self._budget, self._team = context.budget, context.machine.team
+        kinds = {term.kind for term in task.residuals}
+        first, self._least_trust = min(
+            map(_TRUST.__getitem__, kinds if "equation" in kinds else ["equation"])
+        )
+        self._at = _Position(until, until, first, scales=dict(scales))
         self._optimizers = context.settings.optimizers()
-        self._enter()
+        if saved is None:
+            self._enter()
+            self._share_budget()
+        else:
+            self._restore(saved)
 
     @property
     def leader(self) -> Stage:
         return min(self._stages, key=lambda stage: stage.score)
 
     @property
-    def is_biased(self) -> bool:
-        return self._should_distrust(self.leader)
+    def until(self) -> float:
+        return self._at.until
 
-    def steps(self) -> Steps:
-        for i, optimizer in enumerate(self._optimizers):
-            if i:
-                self._follow(self.leader.best, optimizer)
-            used = self._context.budget.used()
-            end = used + (self.until - used) / (len(self._optimizers) - i)
-            for stage in self._race_and_refine(end):
-                yield stage
-                if end < self.until and self._context.budget.used() >= end:
-                    break
-            self.finish()
+    @property
+    def scales(self) -> Scales:
+        return self._at.scales
+
+    @property
+    def is_biased(self) -> bool:
+        """Whether data or an energy still pull the solution away from its equations."""
+        stage = self.leader
+        if self._at.trust < 2 * self._least_trust:
+            return False
+        soft = sum(stage.losses[t.name] for t in self.task.residuals if t.kind != "equation")
+        return bool(stage.system.energies) or soft > 0.5 * stage.score
+
+    def due(self) -> Stage | str:
+        """The stage that takes the next step, or the reason why none does."""
+        at = self._at
+        while at.reason is None:
+            is_last = at.optimizer + 1 == len(self._optimizers)
+            if not is_last and self._budget.used() >= at.end:
+                self._next_optimizer()
+            elif at.round:
+                if stage := next((s for s in self._stages if s.steps < at.round * _ROUND), None):
+                    return stage
+                self._end_round()
+            elif not self._has_ended(self.leader):
+                return self.leader
+            elif (reason := self._move_on(self.leader)) and not is_last:
+                self._next_optimizer()
+            else:
+                at.reason = reason
+        return at.reason
 
     def finish(self) -> None:
         """Score the steps that were taken since the last check."""
@@ -103,178 +128,150 @@ class Search:
             if not stage.is_checked:
                 stage.check()
 
-    def _system(self, trial: Trial) -> System:
-        machine, points = self._context.machine, self._context.settings.points
-        system = System(self.task, trial, machine, self._rng, points, self.weights, self.trust)
-        self.weights = system.weights
-        return system
+    def _system(self, trial: Trial, weights: Weights | None) -> System:
+        context, points = self._context, self._context.settings.points
+        return System(
+            self.task, trial, context.machine, context.rng(), points, weights, self._at.trust
+        )
 
     def _enter(self) -> None:
-        """Build the first networks, and settle on the optimisers."""
-        network, self.weights = self._context.settings.network, None
-        if not all(isinstance(o, LevenbergMarquardt) for o in self._optimizers[:1]):
+        """Build the first networks. They share their terms' weights, so their scores compare."""
+        network, weights = self._context.settings.network, None
+        if not all(isinstance(first, LevenbergMarquardt) for first in self._optimizers[:1]):
             network = network or PLAIN_NETWORK
+        is_new = self._start is None or not self._start.fields.keys() >= self.task.fields.keys()
         self._stages: list[Stage] = []
-        for activation in self._activations:
-            trial = build(self.task, self.scales, self._rng, network, activation, self._start)
+        for activation in _ACTIVATIONS if is_new else _ACTIVATIONS[:1]:
+            trial = build(
+                self.task, self.scales, self._context.rng(), network, activation, self._start
+            )
             if self._stages and not any(p.activation == activation for p in trial.perceptrons):
                 break
-            system = self._system(trial)
-            self._optimizers = _fitting(self._optimizers, system)
-            self._stages.append(Stage(system, self._optimizers[0], self._rng))
-            if self._start is not None and self._start.fields.keys() >= self.task.fields.keys():
-                break
+            system = self._system(trial, weights)
+            weights, self._optimizers = system.weights, fitting_optimizers(self._optimizers, system)
+            self._stages.append(Stage(system, self._optimizers[0], self._context))
+        self._at.round, self._at.measured = int(is_new and self.leader.is_gauss_newton), {}
 
-    def _follow(self, trial: Trial, optimizer: Optimizer, state: Any = None) -> Stage:
-        system = self._system(trial)
-        if len(trial.theta) > len(self.leader.theta):
-            system.reweigh(self._rng)
-            self.weights = system.weights
-        self._stages = [Stage(system, optimizer, self._rng, state)]
-        return self._stages[0]
+    def _share_budget(self) -> None:
+        at, used = self._at, self._budget.used()
+        at.end = used + (at.until - used) / (len(self._optimizers) - at.optimizer)
 
-    def _race_and_refine(self, end: float) -> Steps:
-        if self.leader.is_gauss_newton and self._start is None:
-            for left in range(_MOST_RESCALINGS, -1, -1):
-                if not (yield from self._race(may_rescale=left > 0)):
-                    break
+    def _next_optimizer(self) -> None:
+        self.finish()
+        self._at.optimizer, self._at.round = self._at.optimizer + 1, 0
+        self._share_budget()
+        self._follow(self.leader.best, self._optimizers[self._at.optimizer])
+
+    def _follow(self, trial: Trial, optimizer: Optimizer, damping: float | None = None) -> None:
+        """Go on in a new stage. `damping` carries the present one over, times this factor."""
+        old, state = self.leader, None
+        system = self._system(trial, old.system.weights)
+        system.inherit_points(old.system)
+        if len(trial.theta) > len(old.theta):
+            system.reweigh(self._context.rng())
+        if damping and old.is_gauss_newton:
+            state = old.optimizer_state._replace(value=old.optimizer_state.value * damping)
+        self._stages = [Stage(system, optimizer, self._context, state)]
+
+    def _end_round(self) -> None:
+        """Start again if the scales proved wrong. Otherwise drop the networks that lag far behind."""
+        self.finish()
+        at, best = self._at, self.leader
+        may_rescale = at.rescalings_left and self._start is None
+        if may_rescale and self._budget.steps_left >= max(self._budget.steps / 2, _ROUND):
+            if better := self._team.agree(self._better_scales(best)):
+                at.scales, at.rescalings_left = at.scales | better, at.rescalings_left - 1
                 self._enter()
-        self._stages = [self.leader]
-        yield from self._refine(end)
+                return
+        has_energy = bool(best.system.energies)
+        if at.round >= 2 and not has_energy:
+            self._stages = [stage for stage in self._stages if stage.score <= 300 * best.score]
+        is_found = has_energy or self.is_biased or best.score < 1e-6
+        last_round = (
+            2 if len(self._stages) == 1 or self._is_exact() else 3 if is_found else _MOST_ROUNDS
+        )
+        at.round = 0 if at.round >= last_round else at.round + 1
+        self._stages = self._stages if at.round else [best]
 
-    def _race(self, may_rescale: bool) -> Generator[Stage, None, bool]:
-        """Train the networks in turn until one wins. Returns True if the scales proved wrong."""
-        budget, measured = self._context.budget, {}
-        for done in range(1, _MOST_ROUNDS + 1):
-            for stage in self._stages:
-                for _ in range(_ROUND):
-                    stage.step()
-                    yield stage
-            self.finish()
-            best = self.leader
-            measured, before = measure(best.best, self.task), measured
-            better = _corrected(self.scales, measured, before)
-            if better and may_rescale and budget.steps_left >= max(budget.steps / 2, _ROUND):
-                self.scales |= better
-                return True
-            is_found = bool(best.system.energies) or self.is_biased or best.score < 1e-6
-            if done >= 2 and not best.system.energies:
-                self._stages = [s for s in self._stages if s.score <= 300 * best.score]
-            if done >= 2 and (len(self._stages) == 1 or self._is_exact() or done >= 3 and is_found):
-                break
-        return False
+    def _better_scales(self, best: Stage) -> dict[str, Scale]:
+        at = self._at
+        before, at.measured = at.measured, measure(best.best, self.task)
+        if at.round == 1 and best.score > 1e-6 and len(best.theta) < _MOST_GROWN_WEIGHTS / 2:
+            # A field whose scale is far too small creeps for thousands of steps. One undamped
+            # linear solve shows where it is heading.
+            linear = estimate(self.task, best.best, best.system, self._context.side_rng())
+            if linear.unexplained < 0.1:
+                target = measure(linear.corrected, self.task)
+                return corrected(at.scales, target, target)
+        return corrected(at.scales, at.measured, before)
 
     def _is_exact(self) -> bool:
         """Whether the residuals are as small as is worth reaching."""
         eps = float(np.finfo(self._context.machine.dtype).eps)
-        floor = max(3e-12 * self._context.budget.is_default, 4 * eps) * self.trust
+        is_content = self._budget.is_default and not self._context.settings.tolerance
+        floor = max(1e-12 * is_content, 4 * eps) * self._at.trust
         return not self.leader.system.energies and self.leader.score < floor**2
 
-    def _refine(self, end: float) -> Steps:
-        stage, futile = self.leader, 0
-        while True:
-            entry = stage.score
-            while not self._has_ended(stage, end):
-                stage.step()
-                yield stage
-            if stage.is_broken or self._is_exact():
-                self.reason = "loss not finite" if stage.is_broken else "residuals at rounding"
-                return
-            if self._should_distrust(stage):
-                self.trust /= 10
-                stage = self._follow(stage.best, stage.optimizer, _resumed(stage, 1e-2))
-                continue
-            gained = entry - stage.score > (1e-9 if stage.system.energies else 0.6) * abs(entry)
-            futile = 0 if gained else futile + 1
-            if futile >= 2 or not self._can_grow(stage, end):
-                return
-            growing = [p for p in stage.best.perceptrons if p.grows]
-            wider = widened(stage.best, growing, _GROWTH, self._rng)
-            stage = self._follow(wider, stage.optimizer, _resumed(stage, 1.0))
-
-    def _has_ended(self, stage: Stage, end: float) -> bool:
+    def _has_ended(self, stage: Stage) -> bool:
         if not stage.is_checked:
             return False
         if stage.is_broken or self._is_exact():
             return True
-        if stage.is_gauss_newton and (self._should_distrust(stage) or self._can_grow(stage, end)):
-            return stage.has_stalled(8, 4.0)
-        if self._should_distrust(stage):
-            return stage.has_stalled(4, 1.2)
+        if self.is_biased or self._can_grow(stage):
+            return stage.has_stalled(8, 4.0) if stage.is_gauss_newton else stage.has_stalled(4, 1.2)
         # Nothing follows this stage, so it goes on for as long as it was told to, or gains at all.
-        if self._context.budget.steps_left < math.inf:
+        if self._budget.steps_left < math.inf:
             return False
         checks = max(24 if stage.is_gauss_newton else 6, len(stage.scores) // 3)
-        return stage.has_stalled(checks, 1.5 if self._context.budget.is_default else 1.02)
+        return stage.has_stalled(checks, 1.5 if self._budget.is_default else 1.02)
 
-    def _should_distrust(self, stage: Stage) -> bool:
-        """Whether data or an energy pull the solution away from its equations."""
-        if self.trust < 2 * self._least_trust:
-            return False
-        soft = sum(loss for name, loss in stage.losses.items() if name in self._soft)
-        return bool(stage.system.energies) or soft > 0.5 * stage.score
+    def _move_on(self, stage: Stage) -> str | None:
+        """Follow a stage that has ended with another, or say why not."""
+        at = self._at
+        if stage.is_broken or self._is_exact():
+            return "loss not finite" if stage.is_broken else "residuals at rounding"
+        if self.is_biased:
+            at.trust /= 10
+            self._follow(stage.best, stage.optimizer, 1e-2)
+            return None
+        entry = stage.scores[0]
+        gained = entry - stage.score > (1e-9 if stage.system.energies else 0.6) * abs(entry)
+        at.futile = 0 if gained else at.futile + 1
+        if at.futile >= 2 or not self._can_grow(stage):
+            return "no further progress"
+        growing = [p for p in stage.best.perceptrons if p.grows]
+        self._follow(
+            widened(stage.best, growing, _GROWTH, self._context.rng()), stage.optimizer, 1.0
+        )
+        return None
 
-    def _can_grow(self, stage: Stage, end: float) -> bool:
-        trial, budget = stage.system.trial, self._context.budget
+    def _can_grow(self, stage: Stage) -> bool:
+        trial = stage.system.trial
         weights = round(len(trial.theta) * _GROWTH**2)
         if not stage.is_gauss_newton or not any(p.grows for p in trial.perceptrons):
             return False
-        if weights > _MOST_GROWN_WEIGHTS or budget.steps_left < _LEAST_STEPS:
+        if weights > _MOST_GROWN_WEIGHTS or self._budget.steps_left < _LEAST_STEPS:
             return False
-        step = stage.system.work / max(stage.steps, 1) * _GROWTH**5.5
-        return budget.used(_LEAST_STEPS * step + estimate_work(weights)) < end
+        step = stage.work / max(stage.steps, 1) * _GROWTH**5.5
+        return self._budget.used(_LEAST_STEPS * step + estimate_work(weights)) < self._at.end
+
+    def state(self) -> dict[str, Any]:
+        stages = [
+            {"trial": trial_record(s.system.trial), "weights": dict(s.system.weights), **s.state()}
+            for s in self._stages
+        ]
+        return {"position": asdict(self._at), "stages": stages}
+
+    def _restore(self, saved: dict[str, Any]) -> None:
+        at = self._at = _Position(**saved["position"])
+        at.scales, at.measured = scales_from(at.scales), scales_from(at.measured)
+        self._stages = []
+        for own in saved["stages"]:
+            system = self._system(trial_from(own["trial"]), own["weights"])
+            self._optimizers = fitting_optimizers(self._optimizers, system)
+            self._stages.append(Stage(system, self._optimizers[at.optimizer], self._context))
+            self._stages[-1].restore(own)
 
 
-def _resumed(stage: Stage, factor: float) -> Any:
-    """The state to go on with after a change of system: the damping, times `factor`."""
-    return stage.state._replace(value=stage.state.value * factor) if stage.is_gauss_newton else None
-
-
-def _fitting(optimizers: list[Optimizer], system: System) -> list[Optimizer]:
-    """`optimizers`, or the default ones, provided that their matrices fit in memory."""
-    weights = len(system.trial.theta)
-    for optimizer in optimizers:
-        needs = {LevenbergMarquardt: system.matrix_bytes, SSBroyden: 24 * weights**2}
-        if needs.get(type(optimizer), 0) > MOST_MATRIX_BYTES:
-            raise ProblemError(
-                f"{type(optimizer).__name__} with {weights:,} weights and {system.size:,} residuals "
-                f"needs {needs[type(optimizer)] / 2**30:.1f} GiB, and the limit is "
-                f'{MOST_MATRIX_BYTES >> 30} GiB. Use a smaller network, or optimizer="lbfgs".'
-            )
-    if optimizers:
-        return optimizers
-    step = min(weights, system.size) * weights * system.size
-    if system.matrix_bytes <= MOST_MATRIX_BYTES and step < DEFAULT_WORK / 20:
-        return [LevenbergMarquardt()]
-    warn(
-        f"{weights:,} weights and {system.size:,} residuals are too many for Gauss-Newton steps, so "
-        "Adam and then L-BFGS will run. A network of a few thousand weights, on the default "
-        "points, usually gives several more digits."
-    )
-    return [Descent(Adam()), LBFGS()]
-
-
-def measure(trial: Trial, task: Task) -> dict[str, Scale]:
-    """The mean and the spread of each field as it now is, before its transform."""
-    scales = {}
-    for name, points in held_out(task, 256).items():
-        parts = field_values(trial, name, points, inner=True)
-        mean = parts.mean(1, keepdims=True)
-        scales[name] = Scale(tuple(mean.ravel().tolist()), rms(parts - mean))
-    return scales
-
-
-def _corrected(
-    assumed: Mapping[str, Scale], now: Mapping[str, Scale], before: Mapping[str, Scale]
-) -> dict[str, Scale]:
-    """The scales of the fields that turn out far larger than assumed, or settle far smaller."""
-    better = {}
-    for name, seen in now.items():
-        old = assumed[name]
-        reach = math.hypot(seen.size, math.dist(seen.offset, old.offset))
-        is_steady = name in before and abs(seen.size - before[name].size) < 0.1 * seen.size
-        if reach > (10 if is_steady else 100) * old.size and math.isfinite(reach):
-            better[name] = Scale(seen.offset, max(seen.size, old.size))
-        elif is_steady and 1e-9 * old.size < seen.size < old.size / 30:
-            better[name] = seen
-    return better
+def scales_from(saved: dict[str, Any]) -> dict[str, Scale]:
+    return {name: Scale(tuple(offset), size) for name, (offset, size) in saved.items()}

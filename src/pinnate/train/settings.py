@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
@@ -15,7 +16,8 @@ from ..errors import ProblemError
 from ..optim.base import Descent, Optimizer
 from ..pde import Problem
 from ..pde.lower.ansatz import checked_network
-from ..pde.lower.system import Machine
+from ..pde.lower.machine import Machine
+from ..pde.lower.team import Ranks
 
 _OPTIMIZERS = {
     "lm": optim.LevenbergMarquardt,
@@ -74,6 +76,8 @@ class Settings:
             raise ProblemError(
                 f"callback must be a function of one argument, not {self.callback!r}."
             )
+        if not isinstance(self.checkpoint, str | os.PathLike | None):
+            raise ProblemError(f"checkpoint must be the path of a file, not {self.checkpoint!r}.")
         checked_network(self.network)
         self.optimizers()
 
@@ -87,7 +91,14 @@ class Settings:
     def machine(self) -> Machine:
         if not any(self.dtype == t.__name__ or self.dtype == t for t in (np.float32, np.float64)):
             raise ProblemError(f'dtype must be "float64" or "float32", not {self.dtype!r}.')
-        return Machine(backends.select(self.device), np.dtype(self.dtype))
+        if self.comm is None:
+            return Machine(backends.select(self.device), np.dtype(self.dtype))
+        if not hasattr(self.comm, "allgather"):
+            raise ProblemError(f"comm must be an mpi4py communicator, not {self.comm!r}.")
+        team = Ranks(self.comm)
+        with team.together():
+            team.backend = backends.select(self.device, team.local_rank())
+        return Machine(team.backend, np.dtype(self.dtype), team)
 
 
 def _optimizer(entry: Any) -> Optimizer:

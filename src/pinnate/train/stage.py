@@ -9,9 +9,12 @@ from ..optim import LevenbergMarquardt
 from ..optim.base import Descent, Optimizer
 from ..pde.lower.system import System
 from ..pde.lower.trial import Trial
+from .budget import Context
 
 #: After this many returns to the best state from a loss that is not finite, a stage gives up.
-_MOST_RETREATS = 3
+_MOST_RETREATS = 5
+#: The attributes that a checkpoint holds as they are.
+_PLAIN = ("steps", "work", "scores", "loss", "losses", "latest", "_checked", "_retreats")
 
 
 class Stage:
@@ -22,21 +25,23 @@ class Stage:
     """
 
     def __init__(
-        self, system: System, optimizer: Optimizer, rng: np.random.Generator, state: Any = None
+        self, system: System, optimizer: Optimizer, context: Context, state: Any = None
     ) -> None:
-        self.system, self.optimizer, self._rng = system, optimizer, rng
+        self.system, self.optimizer, self._context = system, optimizer, context
         self.theta = self._best_theta = system.machine.put(system.trial.theta)
-        self.state = optimizer.init(self.theta) if state is None else state
+        self.optimizer_state = optimizer.init(self.theta) if state is None else state
         self.is_gauss_newton = isinstance(optimizer, LevenbergMarquardt)
-        self.interval = (
+        self._interval = (
             2 if self.is_gauss_newton else 100 if isinstance(optimizer, Descent) else 250
         )
         self.steps = self._checked = self._retreats = 0
+        self.work = 0.0
         #: The best score after each check.
         self.scores: list[float] = []
-        self.loss, self._reported = math.inf, 0.0
         system.require_finite(self.theta)
-        self.latest = self.losses = system.losses(self.theta)
+        #: By term, for the best weights and at the last check.
+        self.losses = self.latest = system.losses(self.theta)
+        self.loss = sum(self.losses.values())
         self.check()
 
     @property
@@ -48,10 +53,6 @@ class Stage:
         return self.system.trial.at(self.system.machine.get(self._best_theta))
 
     @property
-    def current(self) -> Trial:
-        return self.system.trial.at(self.system.machine.get(self.theta))
-
-    @property
     def is_checked(self) -> bool:
         return self._checked == self.steps
 
@@ -59,30 +60,31 @@ class Stage:
     def is_broken(self) -> bool:
         return self._retreats >= _MOST_RETREATS
 
-    def take_work(self) -> float:
-        """The work done since the last call."""
-        work, self._reported = self.system.work - self._reported, self.system.work
-        return work
-
-    def step(self) -> None:
-        before = self.theta
+    def step(self) -> float:
+        """Take a step, and return its work."""
+        system, before = self.system, self.theta
+        system.work = 0.0
         with np.errstate(all="ignore"):
-            self.theta, self.loss, self.state = self.optimizer.step(self.system, before, self.state)
+            theta, self.loss, state = self.optimizer.step(system, before, self.optimizer_state)
+        self.theta, self.optimizer_state = system.team.agree_vector(theta), state
         self.steps += 1
-        is_stuck = self.theta is before or not math.isfinite(self.loss)
-        if is_stuck or self.steps - self._checked >= self.interval:
+        is_stuck = theta is before or not math.isfinite(self.loss)
+        if is_stuck or self.steps - self._checked >= self._interval:
             self.check()
+        work = system.team.agree(system.work)
+        self.work += work
+        return work
 
     def check(self) -> None:
         with np.errstate(all="ignore"):
-            self.latest = self.system.redraw(self.theta, self._rng)
+            self.latest = self.system.redraw(self.theta, self._context.rng())
         self._checked = self.steps
         score, best = sum(self.latest.values()), self.scores[-1] if self.scores else math.inf
         if not math.isfinite(score):
             self._retreats += 1
             self.theta = self._best_theta
-            self.state = self.optimizer.init(self.theta)
-            self.system.redraw(self.theta, self._rng)
+            self.optimizer_state = self.optimizer.init(self.theta)
+            self.system.redraw(self.theta, self._context.rng())
         elif score < best:
             best, self._best_theta, self.losses = score, self.theta, self.latest
             self._retreats = 0
@@ -100,3 +102,30 @@ class Stage:
             return False
         earlier, middle, last = scores[-1 - 2 * checks], scores[-1 - checks], scores[-1]
         return middle - last <= 1e-14 * abs(last) or (middle - last) * gain >= earlier - middle
+
+    def state(self) -> dict[str, Any]:
+        """All that differs from a new stage on the same system, as a tree of arrays and numbers."""
+
+        def on_host(tree: Any) -> Any:
+            if isinstance(tree, tuple):
+                return [on_host(branch) for branch in tree]
+            return self.system.machine.get(tree) if hasattr(tree, "shape") else tree
+
+        return {name: getattr(self, name) for name in _PLAIN} | {
+            "scores": list(self.scores),
+            "arrays": on_host((self.theta, self._best_theta, self.optimizer_state)),
+            "parts": [part.state() for part in self.system.parts],
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        def on_device(tree: Any) -> Any:
+            if isinstance(tree, list):
+                return tuple(map(on_device, tree))
+            return self.system.machine.put(tree) if np.ndim(tree) else tree
+
+        for name in _PLAIN:
+            setattr(self, name, state[name])
+        self.theta, self._best_theta, own = on_device(state["arrays"])
+        self.optimizer_state = getattr(self.optimizer_state, "_make", lambda x: x)(own)
+        for part, saved in zip(self.system.parts, state["parts"], strict=True):
+            part.restore(saved)

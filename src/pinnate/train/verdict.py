@@ -1,156 +1,212 @@
 """Judge a trained solution from its residuals at fresh points and its estimated error."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from ..pde.lower.blocks import place
+from ..pde import Problem
+from ..pde.lower.blocks import NOT_FINITE_CURE, place
 from ..pde.lower.system import System
+from ..pde.lower.task import Task, draw_inputs
 from ..pde.lower.trial import Trial
-from .estimate import Estimate
+from .budget import Context
+from .estimate import Accuracy, Estimate
+from .exact import Comparison
+from .report import History, Report
+from .settings import Settings
+from .solution import Solution
+from .windows import Piece, joined, obstacle
 
-#: The estimated relative error up to which a solution counts as converged, and from which as failed.
+#: The estimated relative error up to which a solution has converged, and from which it has failed.
 CONVERGED, _FAILED = 1e-3, 0.1
 #: The same for the weighted residuals, which are free of units.
 _SMALL_RESIDUAL, _LARGE_RESIDUAL = 1e-3, 0.1
-_MOST_PLAY = 1e-2
+_MOST_SIGMAS = 5
 
 
-class Misfit(NamedTuple):
-    """A term at fresh points: its root mean square, raw and weighted, and where it is largest."""
-
-    raw: float
-    weighted: float
-    where: str
-
-
-class Outcome(NamedTuple):
-    """What is known of one time window, whose `share` of the whole time is given."""
+@dataclass(frozen=True)
+class Outcome:
+    """What is known of one window, which has this `share` of the whole time."""
 
     share: float
-    misfits: Mapping[str, Misfit]
-    estimate: Estimate
-    system: System
+    backend: str
+    #: The root mean square of each term at fresh points, or the value of an energy.
+    residuals: dict[str, float]
+    #: The largest weighted residual of an equation, with the name of the term and the place.
+    worst: tuple[float, str, str]
+    #: The parts of an `Accuracy`, by field.
+    accuracy: dict[str, tuple[float, ...]]
+    stderr: dict[str, float]
 
 
-def misfits(system: System, trial: Trial, rng: np.random.Generator) -> dict[str, Misfit]:
-    """Each term on new points, with a finer rule for its integrals than training had."""
-    theta, to_host = system.machine.put(trial.theta), system.machine.backend.to_host
-    found = {}
+def outcome(
+    system: System, trial: Trial, estimate: Estimate, share: float, rng: np.random.Generator
+) -> Outcome:
+    """Measure each term on new points, with a finer rule for its integrals than training had."""
+    theta = system.machine.put(trial.theta)
+    found = {e.terms[0].name: e.finer_value(theta) for e in system.energies}
+    worst = (0.0, "", "")
     for block in system.blocks:
-        batch = block.sample(min(max(2 * block.count, 2048), 20_000), rng, level=block.level + 1)
-        values, start = to_host(batch.values(theta)).astype(float), 0
+        inputs, count = draw_inputs(block.terms[0], min(max(2 * block.count, 2048), 20_000), rng)
+        values = system.machine.get(block.function.bind(inputs, count, level=1).values(theta))
         for term in block.terms:
-            rows = values[start : start + len(term.rows)]
-            start += len(rows)
+            rows, values = np.split(values, [len(term.rows)])
             with np.errstate(all="ignore"):
-                raw = np.sum(rows**2, 0)
+                found[term.name] = math.sqrt(np.sum(rows**2, 0).mean())
                 weighted = np.sum((rows * system.weights[term.name][:, None]) ** 2, 0)
-            where = place(batch.inputs, int(np.argmax(weighted)), " near ")
-            found[term.name] = Misfit(math.sqrt(raw.mean()), math.sqrt(weighted.mean()), where)
-    for energy in system.energies:
-        value = float(energy.function.bind({}, 1, energy.level + 1).values(theta)[0, 0])
-        found[energy.terms[0].name] = Misfit(value, 0.0, "")
-    return {term.name: found[term.name] for term in system.task.residuals}
+            if term.kind == "equation":
+                size = math.sqrt(weighted.mean()) if np.isfinite(weighted).all() else math.inf
+                worst = max(
+                    worst, (size, term.name, place(inputs, int(weighted.argmax()), " near "))
+                )
+    names = {part.function.kernel.backend for part in system.parts}
+    return system.team.agree(
+        Outcome(
+            share,
+            names.pop() if len(names) == 1 else "numpy",
+            {term.name: found[term.name] for term in system.task.residuals},
+            worst,
+            {name: tuple(own) for name, own in estimate.accuracy.items()},
+            dict(estimate.stderr),
+        )
+    )
 
 
-def _pooled(shares_and_values: Sequence[tuple[float, float]]) -> float:
-    if len(shares_and_values) == 1:
-        return shares_and_values[0][1]
-    whole = sum(share for share, _ in shares_and_values)
-    return math.hypot(*[value * math.sqrt(share / whole) for share, value in shares_and_values])
+def _pooled(shares: Sequence[float], values: Sequence[float]) -> float:
+    """The root mean square over the windows. One value stays as it is, with its sign."""
+    if len(values) == 1:
+        return values[0]
+    return math.hypot(
+        *[v * math.sqrt(s / sum(shares)) for s, v in zip(shares, values, strict=True)]
+    )
 
 
-def residuals(outcomes: Sequence[Outcome]) -> dict[str, float]:
-    names = dict.fromkeys(name for outcome in outcomes for name in outcome.misfits)
+def _accuracy(outcomes: Sequence[Outcome]) -> dict[str, Accuracy]:
+    shares = [o.share for o in outcomes]
     return {
-        n: _pooled([(o.share, o.misfits[n].raw) for o in outcomes if n in o.misfits]) for n in names
+        name: Accuracy(
+            *[
+                _pooled(shares, part)
+                for part in zip(*[o.accuracy[name] for o in outcomes], strict=True)
+            ]
+        )
+        for name in outcomes[0].accuracy
     }
 
 
-def pooled_estimate(outcomes: Sequence[Outcome]) -> Estimate:
-    last = outcomes[-1].estimate
-
-    def pool(part: str) -> dict[str, float]:
-        return {
-            n: _pooled([(o.share, getattr(o.estimate, part)[n]) for o in outcomes])
-            for n in last.error
-        }
-
-    return Estimate(pool("error"), pool("norm"), pool("play"), last.stderr, last.corrected)
+def _residuals(outcomes: Sequence[Outcome]) -> dict[str, float]:
+    pooled = {}
+    for name in dict.fromkeys(name for o in outcomes for name in o.residuals):
+        own = [o for o in outcomes if name in o.residuals]
+        pooled[name] = _pooled([o.share for o in own], [o.residuals[name] for o in own])
+    return pooled
 
 
-def estimated_errors(estimate: Estimate) -> dict[str, float]:
-    """Relative, or the root mean square itself for a field that is zero."""
-    errors = {}
-    for name, error in estimate.error.items():
-        play = min(estimate.play[name], estimate.reference(name)) * _is_loose(estimate, name)
-        errors[name] = max(error, play) / (
-            1.0 if estimate.is_zero(name) else estimate.reference(name)
-        )
-    return errors
-
-
-def _is_loose(estimate: Estimate, name: str) -> bool:
-    return estimate.play[name] > _MOST_PLAY * estimate.reference(name)
-
-
-def judge(
-    outcomes: Sequence[Outcome], tolerance: float | None, advice: str
-) -> tuple[str, list[str]]:
-    """The verdict, and the doubts behind it. `advice` is the cure for too little training."""
-    estimate = pooled_estimate(outcomes)
-    equations = [
-        (misfit.weighted if math.isfinite(misfit.weighted) else math.inf, term.name, misfit.where)
-        for outcome in outcomes
-        for term in outcome.system.task.residuals
-        if term.kind == "equation"
-        for misfit in [outcome.misfits[term.name]]
-    ]
-    residual, term, where = max(equations, default=(0.0, "", ""))
-    held = [estimate.relative(n) for n in estimate.error if not _is_loose(estimate, n)]
-    error = max([e if math.isfinite(e) else math.inf for e in held], default=0.0)
-    notes = list(_doubts(estimate, outcomes))
-    if math.isinf(residual):
-        notes.append(
-            f"The term {term!r} is not finite{where}. Look for sqrt, log or a power of a negative "
-            "number. If a field or an unknown must stay above zero, give it positive=True."
-        )
-    elif error > min(tolerance or 1, CONVERGED) or residual > _SMALL_RESIDUAL:
-        largest = f" The residual is largest in {term!r}{where}." if term else ""
-        notes.append(f"The estimated relative error is {error:.1e}.{largest} {advice}")
-    has_failed = error > _FAILED or residual > _LARGE_RESIDUAL
-    return "failed" if has_failed else "doubtful" if notes else "converged", notes
-
-
-def _doubts(estimate: Estimate, outcomes: Sequence[Outcome]) -> Iterator[str]:
-    names = list(estimate.error)
-    if names and all(map(estimate.is_zero, names)):
+def _doubts(task: Task, accuracy: dict[str, Accuracy], last: Outcome) -> Iterator[str]:
+    """What is wrong with the problem, as opposed to the training."""
+    names = list(accuracy)
+    free = [name for name, error in last.stderr.items() if math.isinf(error)]
+    if names and all(own.is_zero for own in accuracy.values()):
         yield (
             f"The trivial solution {' = '.join(names)} = 0 was found. If another is wanted, add a "
             f"term that rules this one out, such as Eq(integral({names[0]}**2, over=domain), 1)."
         )
-        return
-    free = [name for name, error in estimate.stderr.items() if math.isinf(error)]
-    if len(free) > 1:
+    elif len(free) > 1:
         yield (
-            f"The unknowns {', '.join(free[:-1])} and {free[-1]} cannot be told apart: other values "
-            "fit just as well. Fix one of them, or add data that separates them."
+            f"The unknowns {', '.join(free[:-1])} and {free[-1]} cannot be told apart: other "
+            "values fit just as well. Fix one of them, or add data that separates them."
         )
     elif free:
-        yield f"The terms do not determine the unknown {free[0]}. Add data or a condition that does."
-    elif loose := [name for name in names if _is_loose(estimate, name)]:
+        yield f"The terms do not determine the unknown {free[0]}. Add data or a condition for it."
+    elif loose := [name for name, own in accuracy.items() if own.is_loose]:
         yield (
             f"The terms do not pin down {', '.join(loose)}: other functions fit them as well. Look "
             "for a missing boundary or initial condition, a free constant (as of a pressure), or "
             "too little data."
         )
-    for term in outcomes[0].system.task.residuals:
-        scatter = outcomes[0].misfits[term.name].raw / math.sqrt(len(term.rows))
-        if term.has_sigma and scatter > 5:
+    for term in task.residuals:
+        if (
+            term.has_sigma
+            and (sigmas := last.residuals[term.name] / len(term.rows) ** 0.5) > _MOST_SIGMAS
+        ):
             yield (
-                f"The data {term.name!r} lie {scatter:.3g} sigma from the fit on average. The "
+                f"The data {term.name!r} lie {sigmas:.3g} sigma from the fit on average. The "
                 "model does not explain them, or sigma is too small."
             )
+
+
+def _advice(reason: str, task: Task, settings: Settings) -> str:
+    if reason in ("no further progress", "residuals at rounding", "loss not finite"):
+        cures = ["another seed=", "a check that the terms agree with each other"]
+    else:
+        cures = ["a larger budget (seconds= or steps=)"]
+    if settings.network is not None or settings.points is not None or settings.optimizer:
+        cures.append("the default network, points and optimizer")
+    if not obstacle(task):
+        cures.append("more windows=")
+    return f"Try {', '.join(cures)}, or start= from the solution of an easier case."
+
+
+def _judge(
+    task: Task, outcomes: Sequence[Outcome], settings: Settings, reason: str
+) -> tuple[str, list[str]]:
+    accuracy = _accuracy(outcomes)
+    residual, term, where = max(tuple(o.worst) for o in outcomes)
+    error = max((own.relative for own in accuracy.values() if not own.is_loose), default=0.0)
+    notes = list(_doubts(task, accuracy, outcomes[-1]))
+    if math.isinf(residual):
+        notes = [f"The term {term!r} is not finite{where}. {NOT_FINITE_CURE}"]
+    elif error > min(settings.tolerance or 1, CONVERGED) or residual > _SMALL_RESIDUAL:
+        largest = f" The residual is largest in {term!r}{where}." if term else ""
+        advice = _advice(reason, task, settings)
+        notes.append(f"The estimated relative error is {error:.1e}.{largest} {advice}")
+    has_failed = error > _FAILED or residual > _LARGE_RESIDUAL
+    return "failed" if has_failed else "doubtful" if notes else "converged", notes
+
+
+def conclude(
+    problem: Problem,
+    pieces: Sequence[Piece],
+    outcomes: Sequence[Outcome],
+    context: Context,
+    reason: str,
+    history: History,
+) -> Solution:
+    """The solution made of `pieces`, with its report."""
+    task, whole = Task.of(problem), joined(pieces, problem.domain.axes)
+    judgement, notes = _judge(task, outcomes, context.settings, reason)
+    relative, largest = Comparison(problem, task, 8192).errors(whole)
+    context.budget.spend()
+    report = Report(
+        verdict=judgement,
+        stop_reason=reason,
+        steps=context.budget.steps,
+        seconds=context.budget.seconds,
+        backend=outcomes[-1].backend,
+        residuals=_residuals(outcomes),
+        estimated_error={name: own.reported for name, own in _accuracy(outcomes).items()},
+        relative_l2=relative,
+        max_error=largest,
+        unknowns={name: whole.value(name) for name in whole.unknowns},
+        stderr=outcomes[-1].stderr,
+        notes=tuple(notes),
+    )
+    return Solution(problem, pieces, report, history)
+
+
+def unfinished(task: Task, trial: Trial, context: Context) -> Report:
+    """The report in a checkpoint, which cannot wait for an estimate."""
+    return Report(
+        verdict="doubtful",
+        stop_reason="checkpoint",
+        steps=context.budget.steps,
+        seconds=context.budget.seconds,
+        backend=context.machine.backend.name,
+        residuals={},
+        estimated_error=dict.fromkeys(task.fields, math.nan),
+        unknowns={name: trial.value(name) for name in task.unknowns},
+        stderr=dict.fromkeys(task.unknowns, math.nan),
+        notes=("This solve had not ended. Repeat the call, with the same checkpoint=, to go on.",),
+    )

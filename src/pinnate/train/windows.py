@@ -4,7 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from .. import graph as g
+from ..errors import ProblemError
 from ..expr import Axis, coordinate_node
 from ..pde import Residual, field_node
 from ..pde.lower.task import Task
@@ -43,6 +46,24 @@ def obstacle(task: Task) -> str | None:
             if jet.args[jet.attr.field.names.index(time.name)] is not coordinate_node(time.name):
                 return f"the term {term.name!r} reads {jet.attr.field.name} at other times"
     return None
+
+
+def planned(task: Task, count: int | None, starts: Sequence[Piece]) -> list[float]:
+    """The times that bound `count` windows, or those of `starts`. None for a single window."""
+    if len(starts) < 2 and count in (None, 1):
+        return []
+    time = time_axis(task.domain.axes)
+    if (fault := obstacle(task)) or time is None:
+        raise ProblemError(
+            f"This problem cannot be solved in time windows, because {fault}. Leave out windows=, "
+            "and any start= that was solved in windows."
+        )
+    if len(starts) < 2:
+        return np.linspace(time.low, time.high, (count or 1) + 1).tolist()
+    if count not in (None, len(starts)):
+        raise ProblemError(f"start= has {len(starts)} windows. Leave out windows={count}.")
+    cuts = [p.end for p in starts if time.low + time.slack < p.end < time.high - time.slack]
+    return [time.low, *cuts, time.high]
 
 
 def window(task: Task, low: float, high: float, previous: Trial | None) -> Task:

@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
-from ...backends.base import Array, Backend
+from ...backends.base import Array
 from ...errors import TrainingError
 from ...expr import Axis, coordinate_node
 from ..residuals import Residual
+from .machine import Machine
 from .pointwise import Batch, Inputs, PointFunction
 from .task import NOISE, draw_inputs, nudged
 from .trial import Trial
@@ -21,13 +23,20 @@ _CANDIDATES = 4
 _MOST_CANDIDATES = 200_000
 #: The share of them that a redraw replaces.
 _TURNOVER = 0.25
+#: With fewer points than this for each rank, every rank takes them all.
+_LEAST_SHARE = 8
+
+NOT_FINITE_CURE = (
+    "Look for a division by zero, or for sqrt, log or a power of a negative number. If a field or "
+    "an unknown must stay above zero, give it positive=True."
+)
 
 
 def jacobian_blocks(batch: Batch, theta: Array, seeds: Array) -> Iterator[Array]:
     """The rows for `seeds`, as blocks of shape (parameters, some points) in one reused buffer."""
     size = len(theta)
     most = max(_LEAST_COLUMNS, _BLOCK_ENTRIES // size, size // 2 if size < 8192 else 0)
-    step = -(-batch.count // -(-batch.count // most))
+    step = math.ceil(batch.count / math.ceil(batch.count / most))
     buffer = batch.xp.empty(size * step, theta.dtype)
     for start in range(0, batch.count, step):
         own = batch.xp.ascontiguousarray(seeds[:, start : start + step])
@@ -37,51 +46,63 @@ def jacobian_blocks(batch: Batch, theta: Array, seeds: Array) -> Iterator[Array]
 
 
 class Block:
-    """The rows of some terms at `count` points. The squares of its residuals sum to their loss."""
+    """The rows of some terms at `count` points, of which `batch` holds this rank's share.
+
+    Losses, gradients and residuals are for that share. Summed over the ranks, they are whole.
+    """
 
     def __init__(
-        self, terms: Sequence[Residual], count: int, trial: Trial, backend: Backend, dtype: np.dtype
+        self, terms: Sequence[Residual], count: int, trial: Trial, machine: Machine
     ) -> None:
-        self.terms, self.count = terms, count
+        self.terms, self.count, self._machine = terms, count, machine
         self.owners = [term for term in terms for _ in term.rows]
         rows = trial.realise([row for term in terms for row in term.rows])
-        self.function = PointFunction(rows, trial.parameters, backend, dtype)
-        region = terms[0].region
-        self.is_fixed = region is None or not region.dimension
+        self.function = PointFunction(rows, trial.parameters, machine.backend, machine.dtype)
         self.weights = np.ones(len(rows))
-        self.level = 0
-        self.batch: Batch
-        self._followers: Inputs = {}
+        #: The points that were picked for their large residuals, newest first.
+        self.followers: Inputs = {}
 
     @property
     def size(self) -> int:
         return self.function.size * self.batch.count
 
-    def sample(self, count: int, rng: np.random.Generator, level: int | None = None) -> Batch:
-        """The unweighted rows at fresh points."""
-        inputs, count = draw_inputs(self.terms[0], count, rng)
-        return self.function.bind(inputs, count, self.level if level is None else level)
+    def _share(self, inputs: Inputs, count: int) -> tuple[Batch, int]:
+        """This rank's part of the points, and how many ranks hold each point."""
+        team = self._machine.team
+        if count < _LEAST_SHARE * team.size:
+            return self.function.bind(inputs, count), team.size
+        low, high = (count * rank // team.size for rank in (team.rank, team.rank + 1))
+        return self.function.bind({x: v[low:high] for x, v in inputs.items()}, high - low), 1
 
-    def use(self, batch: Batch) -> None:
-        self.batch = batch
+    def use(self, inputs: Inputs, count: int) -> None:
+        self._inputs, self.count = inputs, count
+        self.batch, self._copies = self._share(inputs, count)
         self.weigh(self.weights)
 
     def weigh(self, weights: np.ndarray) -> None:
         self.weights = weights
-        self.batch.scale(weights / math.sqrt(self.batch.count))
+        self.batch.scale(weights / math.sqrt(self.count * self._copies))
+
+    def state(self) -> dict[str, Any]:
+        """The points, as a tree of arrays."""
+        followers = [self.followers[x] for x in self._inputs if self.followers]
+        return {"points": list(self._inputs.values()), "followers": followers}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.followers = dict(zip(self._inputs, state["followers"], strict=False))
+        self.use(dict(zip(self._inputs, state["points"], strict=True)), self.count)
 
     def sensitivities(
         self, theta: Array, rng: np.random.Generator, axes: tuple[Axis, ...]
     ) -> np.ndarray:
         """How strongly each row answers the parameters; 0 if only through rounding."""
-        inputs, count = draw_inputs(self.terms[0], 96, rng)
-        inputs = {x: v[:: 1 + count // 256] for x, v in inputs.items()}
-        count = len(range(0, count, 1 + count // 256))
+        inputs, count = draw_inputs(self.terms[0], 96, rng, most=256)
         batch = self.function.bind(inputs, count)
+        self.require_finite(batch, theta)
         norms = batch.row_norms(theta)
-        self.require_finite(batch, batch.values(theta))
         if not np.isfinite(norms).all():
-            raise self._not_finite(int(np.argmin(np.isfinite(norms))), "has a derivative that ", "")
+            name = self.owners[np.argmin(np.isfinite(norms))].name
+            raise TrainingError(f"The term {name!r} has no finite derivative. {NOT_FINITE_CURE}")
         moved = self.function.bind(nudged(inputs, axes), count).row_norms(theta)
         return np.where(moved > NOISE * norms, 0.0, norms)
 
@@ -91,24 +112,30 @@ class Block:
         Half of the points are even. The others follow the residual, and only the oldest of them
         are replaced: a sharp feature that has just been fitted would otherwise lose its points.
         """
-        if self.is_fixed:
+        term, team = self.terms[0], self._machine.team
+        if term.region is None or not term.region.dimension:
             return self.losses(theta)
-        pool = self.sample(max(self.count, min(_CANDIDATES * self.count, _MOST_CANDIDATES)), rng)
-        pool.scale(self.weights)
-        squares = self.function.backend.to_host(pool.values(theta)).astype(float) ** 2
+        wanted = max(self.count, min(_CANDIDATES * self.count, _MOST_CANDIDATES))
+        pool, count = draw_inputs(term, wanted, rng)
+        batch, copies = self._share(pool, count)
+        batch.scale(self.weights)
+        shares = team.gather(self._machine.get(batch.values(theta)))
+        squares = np.concatenate(shares if copies == 1 else shares[:1], 1) ** 2
         odds = np.nan_to_num(squares.sum(0), nan=0.0, posinf=0.0) + 1e-300
         half = self.count // 2
-        new = math.ceil(half * _TURNOVER) if self._followers else half
+        new = max(
+            math.ceil(half * _TURNOVER), half - max(map(len, self.followers.values()), default=0)
+        )
         # Without replacement, with these odds: an exponential race.
-        chosen = rng.permutation(np.argpartition(rng.exponential(size=len(odds)) / odds, new)[:new])
-        self._followers = {
-            x: np.concatenate([v[chosen], self._followers.get(x, [])])[:half]
-            for x, v in pool.inputs.items()
+        chosen = np.sort(np.argpartition(rng.exponential(size=count) / odds, new)[:new])
+        chosen = rng.permutation(chosen)
+        self.followers = {
+            x: np.concatenate([v[chosen], self.followers.get(x, [])])[:half]
+            for x, v in pool.items()
         }
-        even = draw_inputs(self.terms[0], self.count - half, rng)[0]
-        inputs = {x: np.concatenate([v, self._followers[x]]) for x, v in even.items()}
-        self.use(self.function.bind(inputs, self.count, self.level))
-        return squares.mean(1)
+        even = draw_inputs(term, self.count - half, rng)[0]
+        self.use({x: np.concatenate([v, self.followers[x]]) for x, v in even.items()}, self.count)
+        return squares.mean(1) / team.size
 
     def losses(self, theta: Array) -> np.ndarray:
         return np.array([float(row @ row) for row in self.batch.values(theta)])
@@ -118,35 +145,27 @@ class Block:
         residuals = self.batch.values(theta).ravel()
         return float((residuals * residuals).sum()), residuals
 
+    linearize = evaluate
+
     def loss_and_grad(self, theta: Array) -> tuple[float, Array]:
         residuals, half = self.batch.pullback(theta, None)
         return float((residuals * residuals).sum()), 2 * half
-
-    def linearize(self, theta: Array) -> tuple[float, Array]:
-        return self.evaluate(theta)
 
     def pull(self, theta: Array, residuals: Array) -> Array:
         """Jᵀ `residuals`."""
         return self.batch.pullback(theta, residuals.reshape(self.function.size, -1))[1]
 
     def jacobian(self, theta: Array) -> Iterator[Array]:
-        xp = self.batch.xp
+        xp, count = self.batch.xp, self.batch.count
         for unit in xp.eye(self.function.size, dtype=theta.dtype):
-            yield from jacobian_blocks(
-                self.batch, theta, xp.repeat(unit[:, None], self.batch.count, 1)
-            )
+            yield from jacobian_blocks(self.batch, theta, xp.repeat(unit[:, None], count, 1))
 
-    def require_finite(self, batch: Batch, values: Array) -> None:
+    def require_finite(self, batch: Batch, theta: Array) -> None:
+        values = batch.values(theta)
         if not bool(batch.xp.isfinite(values).all()):
-            row, point = np.argwhere(~np.isfinite(self.function.backend.to_host(values)))[0]
-            raise self._not_finite(row, "", place(batch.inputs, point, " at "))
-
-    def _not_finite(self, row: int, subject: str, where: str) -> TrainingError:
-        return TrainingError(
-            f"The term {self.owners[row].name!r} {subject}is not finite{where}. Look for a division "
-            "by zero, or for sqrt, log or a power of a negative number. If a field or an unknown "
-            "must stay above zero, give it positive=True."
-        )
+            row, point = np.argwhere(~np.isfinite(self._machine.get(values)))[0]
+            name, where = self.owners[row].name, place(batch.inputs, point, " at ")
+            raise TrainingError(f"The term {name!r} is not finite{where}. {NOT_FINITE_CURE}")
 
 
 def place(inputs: Inputs, point: int, prefix: str = "") -> str:

@@ -6,18 +6,20 @@ the curvature H. For a quadratic energy that is Newton's method in function spac
 """
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
 from ... import graph as g
 from ...ad.derive import Derivation
-from ...backends.base import Array, Backend
+from ...backends.base import Array
 from ...errors import TrainingError
 from ...expr import evaluate_nodes
 from ...graph import Node
 from ..residuals import Residual
 from ..symbols import unknown_node
-from .blocks import jacobian_blocks
+from .blocks import NOT_FINITE_CURE, jacobian_blocks
+from .machine import Machine
 from .pointwise import PointFunction
 from .trial import Trial
 
@@ -37,7 +39,7 @@ class _Site:
     """The whole energy at no point, or one of its integrands at the nodes of `quadrature`."""
 
     def __init__(
-        self, density: Node, integral: Node | None, trial: Trial, backend: Backend, dtype: np.dtype
+        self, density: Node, integral: Node | None, trial: Trial, machine: Machine
     ) -> None:
         self.integral = integral
         self.readings = _readings(density, [unknown_node(n) for n in trial.unknowns])
@@ -48,7 +50,7 @@ class _Site:
         first = [d(density) or zero for d in along]
         self._graphs = [*first, *[d(slope) or zero for slope in first for d in along]]
         outputs = trial.realise(self.readings)
-        self.function = PointFunction(outputs, trial.parameters, backend, dtype)
+        self.function = PointFunction(outputs, trial.parameters, machine.backend, machine.dtype)
 
     def bind(self, level: int) -> None:
         inputs, self.measure = {}, np.ones(1)
@@ -69,23 +71,39 @@ class _Site:
 
 
 class Energy:
-    """Has the methods of a `Block`. Its loss is the energy times the square of its one weight."""
+    """Has the methods of a `Block`. Its loss is the energy times the square of its one weight.
 
-    is_fixed = True
+    Every rank holds all of it, and counts an equal part.
+    """
 
-    def __init__(self, term: Residual, trial: Trial, backend: Backend, dtype: np.dtype) -> None:
+    def __init__(self, term: Residual, trial: Trial, machine: Machine) -> None:
+        self._machine = machine
         self.terms = self.owners = [term]
-        self.function = PointFunction(trial.realise(term.rows), trial.parameters, backend, dtype)
-        self._top = _Site(term.rows[0], None, trial, backend, dtype)
+        self.function = PointFunction(
+            trial.realise(term.rows), trial.parameters, machine.backend, machine.dtype
+        )
+        self._top = _Site(term.rows[0], None, trial, machine)
         integrals = [n for n in self._top.readings if n.op == "integral"]
-        inner = [_Site(n.args[0], n, trial, backend, dtype) for n in integrals]
+        inner = [_Site(n.args[0], n, trial, machine) for n in integrals]
         self._sites = [self._top, *[site for site in inner if site.readings]]
         self.weights = np.ones(1)
         self._sizes: list[np.ndarray] = []
         self._models: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
-        self.level = 0
+        self._bind(0)
 
-    def bind(self, level: int) -> None:
+    def refine(self, residuals: float) -> None:
+        """Choose a quadrature rule that gives at least this many residuals."""
+        while self.size < residuals and self.level < _HIGHEST_LEVEL and len(self._sites) > 1:
+            self._bind(self.level + 1)
+
+    def state(self) -> dict[str, Any]:
+        return {"level": self.level, "sizes": list(self._sizes)}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self._sizes = state["sizes"]
+        self._bind(min(state["level"], _HIGHEST_LEVEL))
+
+    def _bind(self, level: int) -> None:
         self.level = level
         self.batch = self.function.bind({}, 1, level)
         for site in self._sites:
@@ -96,7 +114,7 @@ class Energy:
         return sum(site.function.size * site.batch.count for site in self._sites)
 
     def weigh(self, weights: np.ndarray) -> None:
-        self.weights = weights
+        self.weights = weights / np.sqrt(self._machine.team.size)
 
     def _expansions(self, theta: Array) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """For each site: the readings, and the energy's gradient and Hessian for them by point."""
@@ -110,9 +128,9 @@ class Energy:
                 shares |= dict(zip(site.readings, gradient[0].tolist(), strict=True))
                 gradient = gradient * [n.op != "integral" for n in site.readings]
             if not np.isfinite(rows).all():
+                name = self.terms[0].name
                 raise TrainingError(
-                    f"The term {self.terms[0].name!r} has a derivative that is not finite. Look "
-                    "for a division by zero, or for sqrt or log of a number that is not positive."
+                    f"The term {name!r} has no finite derivative. {NOT_FINITE_CURE}"
                 )
             yield z, gradient * sizes, hessian * np.outer(sizes, sizes)
 
@@ -125,20 +143,20 @@ class Energy:
     def losses(self, theta: Array) -> np.ndarray:
         return self.weights**2 * float(self.batch.values(theta)[0, 0])
 
+    def finer_value(self, theta: Array) -> float:
+        """The energy by the next finer rule."""
+        return float(self.function.bind({}, 1, self.level + 1).values(theta)[0, 0])
+
     def redraw(self, theta: Array, rng: np.random.Generator) -> np.ndarray:
         """The loss by a finer rule. That rule takes over if the network has learnt to cheat."""
-        finer = self.weights**2 * float(
-            self.function.bind({}, 1, self.level + 1).values(theta)[0, 0]
-        )
-        if (
-            abs(finer - self.losses(theta))[0] > 1e-4 * abs(finer[0])
-            and self.level < _HIGHEST_LEVEL
-        ):
-            self.bind(self.level + 1)
+        finer = self.weights**2 * self.finer_value(theta)
+        is_cheating = abs(finer - self.losses(theta))[0] > 1e-6 * abs(finer[0])
+        if self._machine.team.agree(is_cheating) and self.level < _HIGHEST_LEVEL:
+            self._bind(self.level + 1)
         return finer
 
     def loss_and_grad(self, theta: Array) -> tuple[float, Array]:
-        seeds = self.function.backend.to_device(self.weights[None] ** 2, theta.dtype)
+        seeds = self._machine.put(self.weights[None] ** 2)
         value, gradient = self.batch.pullback(theta, seeds)
         return float(self.weights[0] ** 2) * float(value[0, 0]), gradient
 
@@ -162,20 +180,17 @@ class Energy:
             (base + np.einsum("kin,in->kn", factor, site.values(theta) - z)).ravel()
             for site, (z, base, factor) in zip(self._sites, self._models, strict=True)
         ]
-        return float(self.losses(theta)[0]), self._to_device(np.concatenate(residuals))
+        return float(self.losses(theta)[0]), self._machine.put(np.concatenate(residuals))
 
     def pull(self, theta: Array, residuals: Array) -> Array:
-        left, total = self.function.backend.to_host(residuals), 0
+        left, total = self._machine.get(residuals), 0
         for site, (z, _, factor) in zip(self._sites, self._models, strict=True):
             own, left = left[: z.size].reshape(z.shape), left[z.size :]
-            seeds = self._to_device(np.einsum("kin,kn->in", factor, own))
+            seeds = self._machine.put(np.einsum("kin,kn->in", factor, own))
             total = total + site.batch.pullback(theta, seeds)[1]
         return total
 
     def jacobian(self, theta: Array) -> Iterator[Array]:
         for site, (_, _, factor) in zip(self._sites, self._models, strict=True):
             for seeds in factor:
-                yield from jacobian_blocks(site.batch, theta, self._to_device(seeds))
-
-    def _to_device(self, array: np.ndarray) -> Array:
-        return self.function.backend.to_device(np.ascontiguousarray(array), self.function.dtype)
+                yield from jacobian_blocks(site.batch, theta, self._machine.put(seeds))

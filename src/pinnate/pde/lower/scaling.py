@@ -132,8 +132,7 @@ class _Probes:
         self.rows: list[_Row] = []
         self.energies: list[_Row] = []
         for residual in task.residuals:
-            inputs, count = draw_inputs(residual, _POINTS, rng)
-            inputs = {x: v[:: 1 + count // (4 * _POINTS)] for x, v in inputs.items()}
+            inputs, _ = draw_inputs(residual, _POINTS, rng, most=4 * _POINTS)
             rows = self.energies if residual.kind == "minimize" else self.rows
             inner = task.is_interior(residual)
             rows += [_Row(node, inputs, task, inner) for node in trial.read(residual.rows)]

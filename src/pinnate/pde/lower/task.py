@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -13,6 +14,8 @@ from ...graph import Node
 from ..problem import Problem
 from ..residuals import Residual
 from ..symbols import Field, Unknown
+
+NOISE = 1e5
 
 
 @dataclass(frozen=True)
@@ -52,13 +55,18 @@ def sample_inputs(samples: Samples) -> dict[Node, np.ndarray]:
 
 
 def draw_inputs(
-    residual: Residual, count: int, rng: np.random.Generator
+    residual: Residual, count: int, rng: np.random.Generator, most: int | None = None
 ) -> tuple[dict[Node, np.ndarray], int]:
-    """Points for a term, and how many: `count` of a region, but all of a finite set or of data."""
-    if residual.region is None:
-        return dict(residual.columns), max(map(len, residual.columns.values()), default=1)
-    samples = residual.region.draw(count, rng)
-    return sample_inputs(samples), len(samples.weights)
+    """Points for a term, and how many: `count` of a region, or a finite set or data whole.
+
+    Data are thinned to `most` rows.
+    """
+    if residual.region is not None:
+        samples = residual.region.draw(count, rng)
+        return sample_inputs(samples), len(samples.weights)
+    count = max(map(len, residual.columns.values()), default=1)
+    stride = math.ceil(count / (most or count))
+    return {x: v[::stride] for x, v in residual.columns.items()}, math.ceil(count / stride)
 
 
 def nudged(inputs: Mapping[Node, np.ndarray], axes: tuple[Axis, ...]) -> Mapping[Node, np.ndarray]:
@@ -73,6 +81,3 @@ def nudged(inputs: Mapping[Node, np.ndarray], axes: tuple[Axis, ...]) -> Mapping
             shift = np.minimum(1e-7 * length + 1e-9 * np.abs(inputs[node]), 0.1 * length)
             moved[node] = inputs[node] + np.copysign(shift, axis.low + length / 2 - inputs[node])
     return moved
-
-
-NOISE = 1e5

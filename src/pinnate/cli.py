@@ -228,8 +228,9 @@ def _trained(args: argparse.Namespace, comm: Any) -> tuple[Solution, Results | N
 def _write(solution: Solution, results: Results, is_whole: bool) -> None:
     """The archive goes first, since all the rest can be made from it."""
     is_interrupted = solution.report.stop_reason == "interrupted"
+    results.may_replace = not is_interrupted  # a finished run is worth more than this one
     if is_whole or is_interrupted:
-        _say(f"wrote {results.save(solution, may_replace=not is_interrupted)}")
+        _say(f"wrote {results.save(solution)}")
     if is_whole:
         _say(f"wrote {results.write_report(solution.report)}")
     for path in results.draw(solution, only_first=not is_whole):

@@ -68,7 +68,7 @@ def exponential(x, calls):
     return g.custom(g.apply("sin", x), [x], rule)
 
 
-@pytest.mark.parametrize("calls, order", [(1, 15), (2, 8)])
+@pytest.mark.parametrize("calls, order", [(1, 16), (2, 9), (3, 6)])
 def test_a_rule_that_calls_itself_holds_to_a_high_order_and_then_says_so(reread, calls, order):
     node = exponential(X, calls)
     for _ in range(2):  # what was loaded can be saved again
@@ -78,7 +78,7 @@ def test_a_rule_that_calls_itself_holds_to_a_high_order_and_then_says_so(reread,
     found = derivatives(node, order, {X: np.array(0.3)})
     assert_allclose(found, np.sin(0.3) * calls ** np.arange(order + 1), 1e-14)
     with pytest.raises(pn.TraceError, match="archive could not hold"):
-        derivatives(node, order + 2, {X: np.array(0.3)})
+        derivatives(node, order + 1, {X: np.array(0.3)})
 
 
 def test_each_input_of_a_rule_has_its_own_partial(reread):

@@ -44,11 +44,12 @@ def _is_ours(path: Path) -> bool:
 class Results:
     """Files named after `stem` in `folder`, which is made and tried at once.
 
-    Each replaces one that pinnate wrote earlier, and takes a number beside any other of its name.
+    If `may_replace`, each replaces one that pinnate wrote. Beside any other, it takes a number.
     """
 
     def __init__(self, folder: Path, stem: str) -> None:
         self._folder, self._stem = folder.expanduser(), stem
+        self.may_replace = True
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
@@ -58,8 +59,8 @@ class Results:
             ) from None
         check_writable(self._path(".png"))
 
-    def save(self, solution: Solution, may_replace: bool) -> Path:
-        path = self._path(".pinn", may_replace)
+    def save(self, solution: Solution) -> Path:
+        path = self._path(".pinn")
         solution.save(path)
         return path
 
@@ -79,10 +80,10 @@ class Results:
             if _drawn(name, draw, path):
                 yield path
 
-    def _path(self, ending: str, may_replace: bool = True) -> Path:
+    def _path(self, ending: str) -> Path:
         for number in itertools.count(1):
             path = self._folder / f"{self._stem}{f'-{number}' * (number > 1)}{ending}"
-            if not (path.exists() or path.is_symlink()) or may_replace and _is_ours(path):
+            if not (path.exists() or path.is_symlink()) or self.may_replace and _is_ours(path):
                 break
         return path
 

@@ -4,25 +4,35 @@ Every library runs in processes of its own, in alternating rounds, and must firs
 and gradient. A peer's time is that of its fastest formulation.
 
     python benchmarks/step.py [--rows burgers ...] [--dtypes float64] [--parts gradient start ...]
+    python benchmarks/step.py --device cuda
 """
 
 import argparse
 import compileall
 import importlib.util
+import runpy
 import subprocess
 import sys
 import tempfile
 from collections import defaultdict
+from pathlib import Path
 from statistics import geometric_mean, median
 
 import numpy as np
+from stepping.devices import gauss_newton_times, gradient_times
 from stepping.ours import GaussNewton, Gemm, Gradient
 from stepping.peers import Peer, formulations
-from stepping.workers import Worker, environment, interleaved, running
+from stepping.workers import (
+    TOLERANCE,
+    Worker,
+    environment,
+    interleaved,
+    require_agreement,
+    running,
+)
 from stepping.workloads import WORKLOADS
 
 PEERS = {"JAX": "jax", "PyTorch": "torch"}
-TOLERANCE = {"float32": 2e-4, "float64": 1e-10}
 
 FIRST_STEP = """
 import os, time
@@ -47,15 +57,6 @@ def print_table(header, rows):
         print(f"| {' | '.join(x if isinstance(x, str) else number(x) for x in row)} |", flush=True)
 
 
-def require_agreement(workers, tolerance):
-    loss, gradient = workers["pinnate"]("loss_and_gradient")
-    for name, worker in workers.items():
-        own_loss, own = worker("loss_and_gradient")
-        error = max(abs(own_loss / loss - 1), np.linalg.norm(own - gradient) / np.linalg.norm(own))
-        if not error < tolerance:
-            sys.exit(f"{name} differs from pinnate by {error:.1e}")
-
-
 def compare(workload, dtype, options, cache):
     """For each contender, its step time; and for some, the first call's time and peak memory."""
     workers = {
@@ -75,7 +76,7 @@ def compare(workload, dtype, options, cache):
         for name, peer in peers.items():
             peer("take", case)
             first[name] = peer("start")
-        require_agreement(workers | peers, TOLERANCE[dtype])
+        require_agreement(workers | peers, dtype)
 
         # One round finds the formulations that are worth more of them.
         trial = {name: min(t) for name, t in interleaved(peers, 1, options.seconds).items()}
@@ -184,13 +185,44 @@ def scaling_part(options):
     print_table(header, [[*row, row[2] / row[1]] for row in rows])
 
 
-PARTS = {"gradient": gradient_part, "start": start_part, "scaling": scaling_part}
+def device_part(options):
+    def gradient_rows():
+        for workload in map(WORKLOADS.get, options.rows):
+            for dtype, multiple, (ours, *others) in gradient_times(workload, options):
+                title = f"{workload.title}, {workload.network}, {multiple * workload.points:,}"
+                lead = f"{min(others) / ours:.1f}x" if others else ""
+                yield [title, dtype, *[1e3 * time for time in (ours, *others)], lead]
+
+    header = [f"{name}, ms" for name in ("pinnate", *options.peers)]
+    print_table(
+        ["workload, network, points", "dtype", *header, "over the faster peer"], gradient_rows()
+    )
+    burgers, devices = WORKLOADS["burgers"], list(dict.fromkeys([options.device, "cpu"]))
+    print_table(
+        ["Levenberg-Marquardt step on Burgers, float64", *[f"{name}, ms" for name in devices]],
+        (
+            [f"{multiple * burgers.points:,} points", *[1e3 * time for time in times]]
+            for multiple, times in gauss_newton_times(burgers, devices, options.multiples)
+        ),
+    )
+
+
+CPU_PARTS = {"gradient": gradient_part, "start": start_part, "scaling": scaling_part}
+PARTS = CPU_PARTS | {"device": device_part}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     installed = [name for name, module in PEERS.items() if importlib.util.find_spec(module)]
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--parts", nargs="+", choices=PARTS)
+    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
+    parser.add_argument(
+        "--multiples",
+        nargs="+",
+        type=int,
+        default=[1, 32],
+        help="of the points, in the part device",
+    )
     parser.add_argument("--rows", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--dtypes", nargs="+", choices=TOLERANCE, default=list(TOLERANCE))
     parser.add_argument("--peers", nargs="*", choices=installed, default=installed)
@@ -199,7 +231,17 @@ def main():
         "--seconds", type=float, default=0.15, help="for each contender, each round"
     )
     options = parser.parse_args()
-    for part in options.parts:
+    parts = options.parts or (list(CPU_PARTS) if options.device == "cpu" else ["device"])
+    if options.device != "cpu" and parts != ["device"]:
+        parser.error("only the part device runs on a GPU")
+    runpy.run_path(Path(__file__).resolve().parents[1] / "tests/checkout.py")["make_importable"]()
+    from pinnate import backends, errors
+
+    try:
+        backends.select(options.device)
+    except errors.DeviceError as reason:
+        sys.exit(str(reason))
+    for part in parts:
         PARTS[part](options)
 
 

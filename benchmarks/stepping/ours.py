@@ -44,10 +44,18 @@ class Gradient(Contender):
         workload = self._workload
         chosen = self._gated if workload.fourier_features else workload.widths[1:-1]
         self._objective = self._pn.Objective(_problem(self._pn, workload), chosen, **self._settings)
-        return partial(self._objective.loss_and_grad, self._objective.parameters)
+        self._backend = self._objective._system.machine.backend
+        theta = self._backend.to_device(self._objective.parameters)
+
+        def step():
+            loss, gradient = self._objective.loss_and_grad(theta)
+            float(gradient[0])  # waits for a GPU to finish
+            return loss, gradient
+
+        return step
 
     def loss_and_gradient(self):
-        return self.result
+        return self.result[0], self._backend.to_host(self.result[1])
 
     def export(self):
         """The points, weights and scaling with which a peer computes the same loss."""
@@ -101,7 +109,7 @@ class _Enough(Exception):
 class GaussNewton(Contender):
     """Levenberg-Marquardt steps on the bundled Burgers problem."""
 
-    def __init__(self, workload, multiple=1):
+    def __init__(self, workload, multiple=1, device="cpu"):
         import scipy.linalg  # noqa: F401 - so that its memory is not counted as a step's
 
         import pinnate
@@ -115,6 +123,7 @@ class GaussNewton(Contender):
             network=workload.widths[1:-1],
             points=multiple * workload.points,
             optimizer="lm",
+            device=device,
             progress=False,
         )
 

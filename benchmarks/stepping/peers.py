@@ -102,7 +102,7 @@ def network(xp, weights, frequencies, x):
 
 
 def forward_laplacian(xp, net, x, workload):
-    seeds = xp.eye(x.shape[1], dtype=x.dtype)[:, None, :]
+    seeds = xp.diag(xp.ones_like(x[0]))[:, None, :]
     return *net(ForwardOps(xp), Forward(x, seeds, 0 * x[:1], len(workload.space))).parts, None
 
 
@@ -228,29 +228,35 @@ def _jax_step(formulation, workload, case):
     return lambda: jax.block_until_ready(step(weights, x))
 
 
-def _torch_step(formulation, workload, case):
+def _torch_step(device, formulation, workload, case):
     import torch
 
-    loss, weights, x = _arguments(torch.tensor, torch, formulation, workload, case)
+    convert = partial(torch.tensor, device=device)
+    loss, weights, x = _arguments(convert, torch, formulation, workload, case)
     weights = [w.requires_grad_() for w in weights]
 
     def step():
         value = loss(weights, x)
-        return value.detach(), torch.autograd.grad(value, weights, materialize_grads=True)
+        gradients = torch.autograd.grad(value, weights, materialize_grads=True)
+        return value.item(), gradients  # reading the value waits for a GPU to finish
 
     return step
 
 
 class Peer(Contender):
-    def __init__(self, library, formulation, workload):
+    def __init__(self, library, formulation, workload, device="cpu"):
         if library == "JAX":
             import jax
 
             jax.config.update("jax_enable_x64", True)
+            jax.config.update("jax_platforms", device)
+            jax.config.update("jax_default_matmul_precision", "highest")  # true float32 on a GPU
             jax.numpy.zeros(1).block_until_ready()
+            self._make, self._to_host = partial(_jax_step, formulation, workload), np.asarray
         else:
-            importlib.import_module("torch").zeros(1)
-        self._make = partial(_jax_step if library == "JAX" else _torch_step, formulation, workload)
+            importlib.import_module("torch").zeros(1, device=device)
+            self._make = partial(_torch_step, device, formulation, workload)
+            self._to_host = lambda tensor: tensor.cpu().numpy()
 
     def take(self, case):
         self._case = case
@@ -260,4 +266,4 @@ class Peer(Contender):
 
     def loss_and_gradient(self):
         loss, parts = self.result
-        return float(loss), np.concatenate([np.asarray(part).ravel() for part in parts])
+        return float(loss), np.concatenate([self._to_host(part).ravel() for part in parts])

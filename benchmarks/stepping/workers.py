@@ -8,6 +8,10 @@ import time
 import traceback
 from contextlib import contextmanager
 
+import numpy as np
+
+TOLERANCE = {"float32": 2e-4, "float64": 1e-10}
+
 
 def peak_megabytes():
     """The most memory that this process has held."""
@@ -84,8 +88,12 @@ class Worker:
             raise RuntimeError(f"a worker failed:\n{value}")
         return value
 
-    def __call__(self, method, *args):
+    def ask(self, method, *args):
+        """Start a call, whose result `answer` waits for."""
         self._pipe.send((method, args))
+
+    def __call__(self, method, *args):
+        self.ask(method, *args)
         return self.answer()
 
     def close(self):
@@ -113,3 +121,12 @@ def interleaved(workers, rounds, seconds):
             time.sleep(0.05)  # for the last one's threads to stop spinning
             times[name] += worker("times", seconds)
     return times
+
+
+def require_agreement(workers, dtype):
+    loss, gradient = workers["pinnate"]("loss_and_gradient")
+    for name, worker in workers.items():
+        own_loss, own = worker("loss_and_gradient")
+        error = max(abs(own_loss / loss - 1), np.linalg.norm(own - gradient) / np.linalg.norm(own))
+        if not error < TOLERANCE[dtype]:
+            sys.exit(f"{name} differs from pinnate by {error:.1e}")

@@ -131,6 +131,8 @@ FUNCTIONS = {
     "cupy.asfortranarray": (partial(_ordered, np.asfortranarray), "a"),
     "cupy.matmul": (_matmul, "... * out"),
     "cupy.may_share_memory": (lambda a, b: np.may_share_memory(*unwrap((a, b))), "a b"),
+    "cupy.nonzero": (_like(np.nonzero, "nonzero"), "a"),
+    "cupy.ndim": (lambda a: a.ndim, "a"),
     "cupy.shape": (lambda a: a.shape, "a"),
     "cupy.take": (_like(np.take, "take", mode="wrap"), "a indices axis"),
     "cupy.linalg.cholesky": (_cholesky, "a"),
@@ -159,7 +161,7 @@ OBJECTS = {
     "cupy.cuda.compiler.CompileException": CompileException,
     "cupy.cuda.memory.OutOfMemoryError": OutOfMemoryError,
     "cupy.cuda.runtime.CUDARuntimeError": CUDARuntimeError,
-    "cupy_backends.cuda.libs.cusolver.__name__": "cupy_backends.cuda.libs.cusolver",
+    **{f"cupy_backends.cuda.libs.{name}": object() for name in ("cublas", "cusolver")},
 }
 
 

@@ -111,7 +111,8 @@ def jit(
 
     A signature is the tree structure, the shapes and dtypes, and the values of static arguments,
     which must be hashable. Whatever else `fun` reads, closures and random draws included, is fixed
-    at the first trace. `device` is "cpu" for generated C, or "numpy".
+    at the first trace. `device` is "cpu" for generated C, "numpy", or "cuda", where the results
+    are CuPy arrays if any argument is one.
 
     >>> jit(lambda x, n: np.sum(x[:n] ** 2), static_argnums=1)(np.arange(4.0), 3)
     array(5.)

@@ -55,7 +55,8 @@ def with_role(leaf: Any, role: int) -> Any:
     if isinstance(leaf, Traced):
         marked = Tracer(leaf.node, leaf.scope, leaf.site, leaf.weak)
     else:
-        marked = np.asarray(leaf).view(Marked)
+        # Only NumPy's arrays can carry a role, so one of CuPy's comes to the host.
+        marked = np.asarray(leaf.get() if hasattr(leaf, "get") else leaf).view(Marked)
         marked.flags.writeable = False
     marked.role = role
     return marked

@@ -21,7 +21,7 @@ def _check_range(name: str, value: Any, high: float = math.inf) -> None:
 
 
 def _zeros(params: Any) -> Any:
-    return tree_map(lambda p: np.zeros(np.shape(p), _inexact(p)), params)
+    return tree_map(lambda p: np.zeros_like(as_array(p), _inexact(p)), params)
 
 
 def _inexact(p: Any) -> np.dtype:

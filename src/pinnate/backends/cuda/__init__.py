@@ -38,8 +38,8 @@ def _cupy() -> Any:
         ) from error
     try:
         cupy.cuda.nvrtc.getVersion()
-        import_module("cupy.cublas")
-        import_module("cupy_backends.cuda.libs.cusolver")
+        # Only this form of import makes CuPy look for the libraries among pip's packages.
+        from cupy_backends.cuda.libs import cublas, cusolver  # noqa: F401
     except (ImportError, OSError, RuntimeError) as error:
         raise DeviceError(
             f'device="cuda" needs the libraries NVRTC, cuBLAS and cuSOLVER, and one does not load '

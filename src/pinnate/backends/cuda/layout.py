@@ -5,16 +5,15 @@ feature, a stack then holds all the channels side by side, and one product serve
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..schedule.formula import Formula
 from ..schedule.fusion import Step
 from ..schedule.values import Indices, Operand, RowLists, Rows, Value
-from .source import STEPS
+from .source import Kind
 
 
 class Place(NamedTuple):
@@ -28,7 +27,7 @@ class Place(NamedTuple):
 class Instruction:
     """A step of sweep.cu, or a loop. An "outer" adds into the gradient at `targets`."""
 
-    kind: str | Formula
+    kind: Kind
     words: list[int]
     targets: np.ndarray | None = None
 
@@ -59,7 +58,6 @@ class Layout:
 
     def __init__(self, steps: Sequence[Step]) -> None:
         self.height = 0
-        self.bodies = list(dict.fromkeys(step.formula for step in steps if step.formula))
         self._places: dict[Value, Place] = {}
         self._stacks: dict[tuple[Rows, ...], dict[int, int]] = defaultdict(dict)
         self._orders: dict[frozenset[Rows], dict[Rows, int]] = {}
@@ -75,11 +73,14 @@ class Layout:
                 main,
                 *[Instruction("copy", [n, *self._place(x), *at]) for n, x, at in after],
             ]
+        # Every sweep of a gradient has the same kinds, so that they share their compiled module.
+        used = [x.kind for x in self.instructions]
+        self.kinds = list(dict.fromkeys([*used, "copy", *["outer_rows"] * ("outer" in used)]))
         self.table = np.concatenate([np.zeros(0, int), *[x.array.ravel() for x in self._table]])
 
     def encoded(self, instructions: Iterable[Instruction]) -> list[int]:
         """The code that the kernel steps through."""
-        kinds: dict[Hashable, int] = {kind: i for i, kind in enumerate([*STEPS, *self.bodies])}
+        kinds = {kind: i for i, kind in enumerate(self.kinds)}
         return [word for x in instructions for word in (kinds[x.kind], len(x.words), *x.words)]
 
     def _reserve(self, rows: int) -> int:

@@ -1,5 +1,6 @@
 """The factorisations of `backends.linalg`, by cuBLAS and cuSOLVER."""
 
+import math
 from collections.abc import Callable
 from importlib import import_module
 
@@ -9,7 +10,7 @@ from ..base import Array
 
 
 class DeviceRoutines:
-    """A Gram matrix is C-ordered, and only its lower triangle counts: the one that Cholesky reads."""
+    """A Gram matrix is C-ordered. Only its lower triangle counts, which Cholesky reads."""
 
     def __init__(self) -> None:
         self._xp, self._errstate = import_module("cupy"), import_module("cupyx").errstate
@@ -35,7 +36,7 @@ class DeviceRoutines:
         return self._xp.linalg.qr(self._xp.concatenate([upper, block.T]), mode="r")
 
     def damp(self, upper: Array, damping: float) -> Array:
-        return self.absorb(upper, self._xp.eye(len(upper), dtype=upper.dtype) * damping**0.5)
+        return self.absorb(upper, self._xp.eye(len(upper), dtype=upper.dtype) * math.sqrt(damping))
 
     def solver(self, upper: Array) -> Callable[[Array], Array]:
         upper = self._xp.asfortranarray(upper)  # or each solve would make this copy

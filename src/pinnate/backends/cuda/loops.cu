@@ -5,7 +5,6 @@ struct position {
     word h, i, j;
 };
 
-#define STEP(name) INLINE void name(const position &t, const word *__restrict__ a)
 #define ENTRY(place) \
     *(real *)((place)[0] + t.h * (place)[1] + t.i * (place)[2] + t.j * (place)[3])
 

@@ -3,7 +3,7 @@
 It holds no sizes either, so networks of every width share one compiled module.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
 
@@ -15,11 +15,8 @@ from ..schedule.formula import Formula, statements
 TILE = LANES = 16
 THREADS = TILE * LANES
 
-#: The steps of sweep.cu. A step's kind is its place here, and the formulas follow.
-STEPS = (
-    *("columns", "seeds", "outputs", "copy", "sum", "max", "take", "put"),
-    *("product", "outer", "outer_rows"),
-)
+#: The name of a step of sweep.cu, or the body of a loop. Code gives its place in a list of these.
+Kind = str | Formula
 
 _IN_ARENA = "ENTRY(a + 1 + 2 * {0}, i)"
 _SWEEP_LOADS = {
@@ -42,35 +39,39 @@ def _statements(body: Formula, load: Callable[[str, int], str], result: str) -> 
     return "\n".join(text for _, text in sorted(lines, key=lambda pair: pair[0].op == "store"))
 
 
-def _module(name: str, dtype: np.dtype, state: str, steps: Sequence[str], loops: list[str]) -> str:
-    """The file `name`, with a function for each of `loops` and `run`, which picks by kind."""
-    names = [*[f"step_{step}" for step in steps], *[f"loop{i}" for i in range(len(loops))]]
-    generated = [
-        *[f"STEP(loop{i}) {{\n{text}\n}}" for i, text in enumerate(loops)],
-        f"INLINE void run(word kind, const {state} &t, const word *a) {{ switch (kind) {{",
-        *[f"case {kind}: {step}(t, a); break;" for kind, step in enumerate(names)],
-        "}}",
-    ]
+def _module(name: str, dtype: np.dtype, generated: str = "") -> str:
     sizes = {"REAL_BYTES": dtype.itemsize, "TILE": TILE, "LANES": LANES}
-    return "\n".join(
-        [
-            *[f"#define {macro} {size}" for macro, size in sizes.items()],
-            _file("maths.cuh"),
-            _file(name).replace("/* GENERATED */", "\n".join(generated)),
-        ]
-    )
+    macros = [f"#define {macro} {size}" for macro, size in sizes.items()]
+    own = _file(name).replace("/* GENERATED */", generated)
+    return "\n".join([*macros, _file("maths.cuh"), own])
 
 
-def sweep(dtype: np.dtype, bodies: Iterable[Formula]) -> str:
+def _dispatch(kinds: Iterable[Kind], render: Callable[[Formula], str]) -> str:
+    """The function `run`, which does a step of any of the `kinds`."""
+    texts = [f"step_{kind}(t, a);" if isinstance(kind, str) else render(kind) for kind in kinds]
+    cases = [f"case {i}: {{\n{text}\n}} break;" for i, text in enumerate(texts)]
+    head = "INLINE void run(word kind, const position &t, const word *__restrict__ a) {"
+    return "\n".join([head, "switch (kind) {", *cases, "}}"])
+
+
+def sweep(dtype: np.dtype, kinds: Iterable[Kind]) -> str:
     """A loop's words are its number of rows, then the place of each operand and result."""
-    texts = (
-        _statements(body, lambda kind, i: _SWEEP_LOADS[kind].format(i), _IN_ARENA)
-        for body in bodies
-    )
-    return _module("sweep.cu", dtype, "chunk", STEPS, [f"EACH(i, a[0]) {{\n{t}\n}}" for t in texts])
+
+    def render(body: Formula) -> str:
+        text = _statements(body, lambda kind, i: _SWEEP_LOADS[kind].format(i), _IN_ARENA)
+        return f"EACH(i, a[0]) {{\n{text}\n}}"
+
+    return _module("sweep.cu", dtype, _dispatch(kinds, render))
+
+
+def ends(dtype: np.dtype) -> str:
+    return _module("ends.cu", dtype)
 
 
 def loops(dtype: np.dtype, bodies: Iterable[Formula]) -> str:
-    """The kernel for loops over whole arrays. A loop's kind is its place in `bodies`."""
-    texts = [_statements(body, lambda _, i: _IN_ARRAY.format(i), _IN_ARRAY) for body in bodies]
-    return _module("loops.cu", dtype, "position", (), texts)
+    """The kernel for loops over whole arrays."""
+
+    def render(body: Formula) -> str:
+        return _statements(body, lambda _, i: _IN_ARRAY.format(i), _IN_ARRAY)
+
+    return _module("loops.cu", dtype, _dispatch(bodies, render))

@@ -5,7 +5,7 @@
    step reads another block's points, so a barrier between steps lets one launch run any number of
    them. A vector's place is two words: its first row, and the step to its next one. */
 
-struct chunk {
+struct position {
     const real *table; /* the numbers that are the same at every point */
     real *arena;
     real *sums; /* this block's share of the gradient */
@@ -14,10 +14,12 @@ struct chunk {
     word n, stride, p; /* the lengths of the arena's rows and of the caller's, and the point */
 };
 
-#define STEP(name) INLINE void name(const chunk &t, const word *__restrict__ a)
+#define STEP(name) INLINE void name(const position &t, const word *__restrict__ a)
 #define AT(row) t.arena[(row) * t.n + t.p]
 #define ENTRY(place, i) AT((place)[0] + (i) * (place)[1])
-#define EACH(i, count) for (word i = threadIdx.y; t.p < t.n && i < (count); i += LANES)
+/* Unrolling the loops that are not hot would only slow the compiler down. */
+#define FOR _Pragma("unroll 1") for
+#define EACH(i, count) FOR (word i = threadIdx.y; t.p < t.n && i < (count); i += LANES)
 
 /* Moving and combining rows. The first word is the number of rows to make. */
 
@@ -26,11 +28,11 @@ STEP(step_seeds) { EACH(i, a[0]) ENTRY(a + 1, i) = t.seeds[i * t.stride + t.p]; 
 STEP(step_outputs) { EACH(i, a[0]) t.results[i * t.stride + t.p] = ENTRY(a + 1, i); }
 STEP(step_copy) { EACH(i, a[0]) ENTRY(a + 1, i) = ENTRY(a + 3, i); }
 
-INLINE void combine(const chunk &t, const word *a, bool largest) {
+INLINE void combine(const position &t, const word *a, bool largest) {
     const word *starts = a + 3, *rows = starts + a[0] + 1;
     EACH(i, a[0]) {
         real y = starts[i] < starts[i + 1] ? AT(rows[starts[i]]) : 0;
-        for (word j = starts[i] + 1; j < starts[i + 1]; j++)
+        FOR (word j = starts[i] + 1; j < starts[i + 1]; j++)
             y = largest ? pn_maximum(y, AT(rows[j])) : y + AT(rows[j]);
         ENTRY(a + 1, i) = y;
     }
@@ -55,8 +57,8 @@ STEP(step_take) {
 STEP(step_put) {
     word count = a[0], blocks = a[1], length = a[2];
     EACH(j, length) {
-        for (word b = 0; b < blocks; b++) ENTRY(a + 3, b * length + j) = 0;
-        for (word i = 0; i < count; i++) {
+        FOR (word b = 0; b < blocks; b++) ENTRY(a + 3, b * length + j) = 0;
+        FOR (word i = 0; i < count; i++) {
             real at = ENTRY(a + 7, i);
             if (at >= 0 && at < blocks)
                 ENTRY(a + 3, (word)at * length + j) += ENTRY(a + 5, i * length + j);
@@ -80,22 +82,22 @@ STEP(step_product) {
 
 /* Entry e of a sum over channels of outer products, summed over `points` points from p on.
    The words are k, m, the channels, the first factor's place, and the second's row or -1 for ones. */
-INLINE real outer(const chunk &t, const word *a, word e, word p, word points) {
+INLINE real outer(const position &t, const word *a, word e, word p, word points) {
     const real *x = t.arena + (a[3] + e / a[1] * a[4]) * t.n + p;
     real sum = 0;
     if (a[5] < 0) {
-        for (word q = 0; q < points; q++) sum += x[q];
+        FOR (word q = 0; q < points; q++) sum += x[q];
         return sum;
     }
     const real *y = t.arena + (a[5] + e % a[1] * a[2]) * t.n + p;
-    for (word c = 0; c < a[2]; c++, x += t.n, y += t.n)
+    FOR (word c = 0; c < a[2]; c++, x += t.n, y += t.n)
         for (word q = 0; q < points; q++) sum += x[q] * y[q];
     return sum;
 }
 
 STEP(step_outer) {
     word first = t.p - threadIdx.x, points = t.n - first < TILE ? t.n - first : TILE;
-    for (word e = threadIdx.y * TILE + threadIdx.x; e < a[0] * a[1]; e += TILE * LANES)
+    FOR (word e = threadIdx.y * TILE + threadIdx.x; e < a[0] * a[1]; e += TILE * LANES)
         t.sums[a[6] + e] = outer(t, a, e, first, points);
 }
 
@@ -112,38 +114,10 @@ STEP(step_outer_rows) {
 extern "C" __global__ void __launch_bounds__(TILE * LANES) sweep(
     const word *code, word length, const real *table, real *arena, real *sums, const real *columns,
     const real *seeds, real *results, word n, word start, word stride, word entries) {
-    const chunk t = {table, arena, sums + blockIdx.x * entries, columns + start, seeds + start,
-                     results + start, n, stride, (word)blockIdx.x * TILE + threadIdx.x};
+    const position t = {table, arena, sums + blockIdx.x * entries, columns + start, seeds + start,
+                        results + start, n, stride, (word)blockIdx.x * TILE + threadIdx.x};
     for (word at = 0; at < length; at += 2 + code[at + 1]) {
         run(code[at], t, code + at + 2);
         __syncthreads();
-    }
-}
-
-extern "C" __global__ void fill_table(const word *addresses, real *table, word size) {
-    word i = (word)blockIdx.x * blockDim.x + threadIdx.x;
-    if (i < size) table[i] = *(const real *)addresses[i];
-}
-
-/* Entry i of the gradient adds up the sums from sources[starts[i]] on. Those below `entries` have a
-   part from each of the `tiles`, and the others lie whole behind these parts. There are no atomic
-   additions, so the order is fixed and a run repeats. */
-extern "C" __global__ void __launch_bounds__(TILE * LANES) collect(
-    const word *starts, const word *sources, const real *sums, real *gradient, word size,
-    word tiles, word entries, word adds) {
-    __shared__ real shares[LANES][TILE];
-    word i = (word)blockIdx.x * TILE + threadIdx.x;
-    real sum = 0;
-    if (i < size)
-        for (word j = starts[i]; j < starts[i + 1]; j++) {
-            word first = sources[j] < entries ? 0 : tiles - 1;
-            for (word tile = first + threadIdx.y; tile < tiles; tile += LANES)
-                sum += sums[tile * entries + sources[j]];
-        }
-    shares[threadIdx.y][threadIdx.x] = sum;
-    __syncthreads();
-    if (i < size && threadIdx.y == 0) {
-        for (int lane = 1; lane < LANES; lane++) sum += shares[lane][threadIdx.x];
-        gradient[i] = adds ? gradient[i] + sum : sum;
     }
 }

@@ -58,7 +58,8 @@ class _Route:
         self.outers = [reserve(x) for x in large if x.kind == "outer" and method != "rows"]
         self.legs: list[Instruction | Array] = []
         for is_large, run in groupby(steps, large.__contains__):
-            self.legs += run if is_large else [gpu.words(layout.encoded(run))]
+            own = list(run)
+            self.legs += own if is_large else [gpu.words(layout.encoded(own))]
 
         wanted = np.concatenate([np.zeros(0, int), *sinks])
         order = np.argsort(wanted, kind="stable")
@@ -99,10 +100,9 @@ class Sweep:
         self._layout = layout = Layout(plan.steps)
         self._products = [x for x in layout.instructions if x.work]
         self._routes: dict[tuple[object, ...], _Route] = {}
-        text = source.sweep(theta.dtype, layout.bodies)
-        self._sweep, self._fill_table, self._collect = (
-            gpu.compiled(text, name) for name in ("sweep", "fill_table", "collect")
-        )
+        self._sweep = gpu.compiled(source.sweep(theta.dtype, layout.kinds), "sweep")
+        self._fill_table = gpu.compiled(source.ends(theta.dtype), "fill_table")
+        self._collect = gpu.compiled(source.ends(theta.dtype), "collect")
         self._uniforms = _Uniforms(gpu, theta, plan.uniforms.nodes, layout.table)
         self._finish = _finishing(gpu, theta, plan.epilogue)
         self._targets = plan.epilogue.total.size if method == "pullback" else 0

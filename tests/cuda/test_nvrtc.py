@@ -1,0 +1,102 @@
+"""The generated source compiles for real GPUs. NVRTC needs no driver for that."""
+
+import re
+
+import numpy as np
+import pytest
+from cupy_double import kernels
+
+import pinnate as pn
+from pinnate import backends
+from pinnate.backends.cuda import source
+from pinnate.backends.schedule.formula import Line
+from pinnate.backends.schedule.values import MAP_OPS
+from pinnate.graph.ops import ELEMENTWISE
+from pinnate.pde.lower.ansatz import build
+from pinnate.pde.lower.scaling import find_scales
+from pinnate.pde.lower.system import Machine, System
+from pinnate.pde.lower.task import Task
+
+
+@pytest.fixture(scope="module")
+def compiles():
+    """Asserts that sources give machine code for sm_80 and sm_90, with no warning."""
+    nvrtc, done = pytest.importorskip("cupy").cuda.nvrtc, set()
+    try:
+        nvrtc.getVersion()
+    except (OSError, RuntimeError):
+        pytest.skip("NVRTC is not installed")
+
+    def check(sources):
+        assert sources
+        for text in set(sources) - done:
+            for gpu in ("sm_80", "sm_90"):
+                program = nvrtc.createProgram(text, "kernel.cu", (), ())
+                try:
+                    # CuPy's options. Warning 177 is for an unused function.
+                    options = f"-arch={gpu}", "--std=c++17", "-ftz=true", "--diag-suppress=177"
+                    nvrtc.compileProgram(program, options)
+                    assert nvrtc.getCUBIN(program).startswith(b"\x7fELF")
+                finally:
+                    log = nvrtc.getProgramLog(program)
+                    nvrtc.destroyProgram(program)
+                    assert not log.strip("\0 \n"), log
+            done.add(text)
+
+    return check
+
+
+@pytest.fixture
+def sources(compiles, double, monkeypatch):
+    """Collects the source of every module. Its kernels run as far as they must: not at all."""
+    found = []
+    monkeypatch.setattr(kernels, "_launch", lambda code, *_: found.append(code))
+    return found
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+def test_every_op(compiles, dtype):
+    lines = [Line("vector"), Line("scalar"), Line("weights"), Line("number")]
+    for op in sorted(MAP_OPS):
+        arity = 3 if op == "where" else getattr(ELEMENTWISE.get(op), "nin", 1)
+        lines += [Line(op, (0, 2, 3)[:arity]), Line("store", (len(lines),))]
+    lines += [Line("store", (1,))]
+    steps = re.findall(r"STEP\(step_(\w+)\)", source.sweep(np.dtype(dtype), []))
+    assert "put" in steps
+    kinds = [tuple(lines), *steps]
+    compiles([source.sweep(np.dtype(dtype), kinds), source.loops(np.dtype(dtype), kinds[:1])])
+
+
+def run_every_kernel(function, theta):
+    xp = function.backend.xp
+    columns = xp.ones((len(function._columns), 1), theta.dtype)
+    seeds = function.kernel.values(theta, columns)
+    function.kernel.pullback(theta, columns, seeds)
+    function.kernel.rows(theta, columns, seeds, xp.empty((len(theta), 1), theta.dtype))
+    if function.integrals:
+        function.slopes.values(theta, columns)
+    for _, integrand in function.integrals:
+        run_every_kernel(integrand, theta)
+
+
+def bundled():
+    for name in pn.problems.names():
+        for dtype in ("float64", "float32"):
+            is_quick = (name, dtype) == ("poisson", "float32")
+            yield pytest.param(name, dtype, marks=[] if is_quick else [pytest.mark.exhaustive])
+
+
+@pytest.mark.parametrize(("name", "dtype"), list(bundled()))
+def test_every_kernel_of_a_bundled_problem(compiles, sources, name, dtype):
+    """On the networks that `solve` starts from, with each activation that it tries."""
+    problem = pn.problems.get(name)
+    task, backend = Task.of(problem), backends.select("cuda")
+    scales, rng = find_scales(task), np.random.default_rng(0)
+    for activation in ("tanh", "sin"):
+        trial = build(task, scales, rng, problem.settings.get("network"), activation)
+        weights = {term.name: np.ones(len(term.rows)) for term in task.residuals}
+        system = System(task, trial, Machine(backend, np.dtype(dtype)), rng, 16, weights)
+        for part in [*system.parts, *[site for e in system.energies for site in e._sites]]:
+            run_every_kernel(part.function, system.machine.put(trial.theta))
+    compiles(sources)

@@ -25,9 +25,9 @@ EXTRAS = {"burgers": ["plot_residual", "plot_history"], "elasticity": ["problem"
 INTRODUCTION = """\
 # Gallery
 
-Each bundled problem, as `pn.solve(pn.problems.get(name)).plot()` draws it. A heading links to the
-problem's file, which is a good start for your own. `python benchmarks/gallery.py` makes this page
-and its pictures.
+The bundled problems, as `solution.plot()` draws them after a solve with `tolerance=1e-3`. A heading
+links to the problem's file, which is a good start for your own. `python benchmarks/gallery.py` makes
+this page and its pictures.
 """
 
 
@@ -43,10 +43,10 @@ def solved(name: str, seconds: float | None, archives: Path | None) -> pn.Soluti
 
 
 def write(figure: Figure, name: str) -> None:
-    """As a PNG with a palette, which takes a third of the space."""
+    """As a PNG with a palette, which is much smaller."""
     figure.savefig(buffer := io.BytesIO(), format="png", dpi=100, bbox_inches="tight")
     plt.close(figure)
-    image = Image.open(buffer).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=4)
+    image = Image.open(buffer).convert("RGB").quantize(256, Image.Quantize.MEDIANCUT)
     image.save(IMAGES / f"{name}.png", optimize=True)
 
 

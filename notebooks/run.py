@@ -4,6 +4,7 @@ python notebooks/run.py [--write] [NOTEBOOK ...]
 """
 
 import argparse
+import os
 import re
 import sys
 import time
@@ -32,6 +33,7 @@ def main() -> None:
     parser.add_argument("notebooks", nargs="*", type=Path, default=sorted(FOLDER.glob("*.ipynb")))
     parser.add_argument("--write", action="store_true", help="keep the new outputs in the files")
     arguments = parser.parse_args()
+    os.environ.pop("MPLBACKEND", None)  # any other than the kernel's own would show no pictures
     for path in arguments.notebooks:
         start = time.perf_counter()
         notebook = execute(path)

@@ -9,7 +9,7 @@ from matplotlib.contour import ContourSet
 from PIL import Image
 
 import pinnate as pn
-from pinnate.plot.style import estimate
+from pinnate.plot.style import caption, estimate
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -104,6 +104,22 @@ def test_constant_and_undefined_values_can_be_drawn(plate):
     assert colour_at(ax, 1.8, 0.5).min() == 1 > colour_at(ax, 1.2, 0.5).min()
     (ax,) = plate.plot(np.where(u < 99, 3.0, 0.0)).axes
     assert colour_at(ax, 1.2, 0.5).min() < 0.5
+    (ax,) = plate.plot(np.where(u > 0.5, 1.0, 0.0)).axes
+    assert max(colour_at(ax, 0.1, 0.5).min(), colour_at(ax, 1.8, 0.5).min()) < 0.5
+
+
+def test_captions_tell_near_slices_apart():
+    values = [1e6 + 0.1, 0.1 + 0.2, 0.12345, np.pi / 8, 2.5e10]
+    texts = [caption({"x": x}, "x").removeprefix("$x$ = ") for x in values]
+    assert texts == ["1000000.1", "0.3", "0.12345", "0.393", "25000000000"]
+
+
+def test_the_history_of_a_negative_energy_is_drawn(quickly):
+    solution = quickly(pn.problems.get("ritz_poisson"), 6)
+    energy = solution.history.terms["minimize"]
+    line = solution.plot_history().axes[0].lines[1]
+    assert line.get_label() == "minimize, above its lowest"
+    np.testing.assert_array_equal(line.get_ydata(), energy - energy.min())
 
 
 def test_a_curve_breaks_off_at_a_hole(plate):

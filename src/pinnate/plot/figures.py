@@ -52,7 +52,7 @@ def quantity_panels(quantity: Quantity, choices: Choices, alone: bool = False) -
 
 def scale_of(quantity: Quantity, slices: Sequence[Sampled]) -> Scale:
     values = np.concatenate([one.values for one in slices])
-    return colour_scale(quantity.kind, values, 25 if slices[0].view.is_spatial else 97)
+    return colour_scale(quantity.kind, values, 41 if slices[0].view.is_spatial else 97)
 
 
 def draw_barred(quantity: Quantity, sampled: Sampled, scale: Scale, ax: Axes) -> None:

@@ -33,6 +33,8 @@ class Film(FuncAnimation):
     def __init__(self, figure: Figure, show: Callable[[int], Any], count: int) -> None:
         super().__init__(figure, show, count, interval=_MILLISECONDS)
         self.figure, self._count = figure, count
+        # Matplotlib holds it weakly, so `solution.animate(); plt.show()` would stand still.
+        figure.canvas.mpl_connect("close_event", lambda _: self)
         # Matplotlib warns of an animation that is dropped unseen, which here loses nothing.
         self._draw_was_started = True
 
@@ -82,7 +84,8 @@ def _timeline(quantities: Sequence[Quantity], choices: Choices) -> tuple[str, np
         if values.ndim:
             return name, values
     found = [(axis, q.region) for q in quantities for axis in free_axes(q, choices)]
-    for kind in ("time", "sweep"):
+    has_space = any(axis.kind == "space" for axis, _ in found)
+    for kind in ("time", "sweep") if has_space else ("sweep",):
         for axis, region in found:
             if axis.kind == kind and any(a != axis for a, _ in found):
                 return axis.name, spread(region, axis, _FRAMES)

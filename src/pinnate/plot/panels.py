@@ -48,10 +48,13 @@ def draw_curves(quantity: Quantity, slices: Sequence[Sampled], ax: Axes) -> None
     """One curve; or several along another coordinate, from dark to light."""
     view, shades = slices[0].view, mpl.colormaps["viridis"](np.linspace(0, 0.85, len(slices)))
     varied = [n for n in view.shown if len({s.view.fixed[n] for s in slices}) > 1]
-    for one, shade in zip(slices, shades, strict=True):
+    # Later curves are thinner, so that one that repeats an earlier one does not hide it.
+    widths = np.linspace(2.8, 1.1, len(slices)) if 1 < len(slices) <= 10 else [1.5] * len(slices)
+    for one, shade, width in zip(slices, shades, widths, strict=True):
         label = caption(one.view.fixed, varied) or quantity.label
         style = "-" if len(one.mesh.cells) else "."
-        (line,) = ax.plot(*curve(one), style, label=label, color=tuple(shade) if varied else None)
+        own = tuple(shade) if varied else None
+        (line,) = ax.plot(*curve(one), style, label=label, color=own, linewidth=width)
         for data in _measurements(quantity, one.view):
             colour = line.get_color() if varied else INK
             x = data.points[view.names[0]]
@@ -85,14 +88,17 @@ def draw_map(quantity: Quantity, sampled: Sampled, scale: Scale, ax: Axes) -> No
     colours: dict[str, Any] = {"cmap": scale.colours.cmap, "norm": scale.colours.norm}
     values = np.clip(values, scale.levels[0], scale.levels[-1])
     cells = grid.cells[np.isfinite(values[grid.cells]).all(axis=1)]
-    if not len(cells):
+    if len(values) and np.isnan(values).all():
+        ax.text(0.5, 0.5, "nowhere finite", transform=ax.transAxes, ha="center")
+    elif not len(cells):
         ax.scatter(x, y, c=values, s=9, linewidths=0, clip_on=False, **colours)
     elif quantity.kind == "phase":  # contours would run through every colour at the jump of 2 pi
         turns = np.angle(np.exp(1j * values[cells]).sum(axis=1))
         ax.tripcolor(Triangulation(x, y, cells), facecolors=turns, rasterized=True, **colours)
     else:
         levels = scale.levels.copy()
-        levels[0] -= 1e-3 * (levels[1] - levels[0])  # a band does not include its lower end
+        # A plateau exactly on the first or the last level would be left blank.
+        levels[[0, -1]] += np.array([-1e-2, 1e-2]) * (levels[1] - levels[0])
         heights = np.nan_to_num(values, nan=levels[0])
         ax.tricontourf(Triangulation(x, y, cells), heights, levels, **colours).set_rasterized(True)
     if quantity.kind == "vector" and len(cells):

@@ -104,8 +104,8 @@ def views(quantity: Quantity, choices: Choices) -> list[View]:
     region, free = quantity.region, free_axes(quantity, choices)
     if not free:
         raise ProblemError(
-            f"{quantity.label.replace('$', '')} varies along no coordinate that is left free, so "
-            "there is nothing to draw. Fix fewer, or get the number with solution(e, ...)."
+            "There is nothing to draw: the value varies along no coordinate that is left free. Fix "
+            "fewer, or get the number with solution(e, ...)."
         )
     several = {name: x for name, x in choices.items() if x.ndim and name in quantity.names}
     if len(free) > 2 and not several:

@@ -16,7 +16,7 @@ from ..geometry import Region
 from ..geometry.meshing import mesh
 from .figures import figure_of, own_axes
 from .panels import frame_map, true_shape
-from .quantity import Points, Quantity, views
+from .quantity import Points, Quantity, spread, views
 from .style import label_axes, new_figure, open_frame, plain
 
 _ARROWS = 48
@@ -80,8 +80,7 @@ def _draw_frame(ax: Any, domain: Region, frame: Sequence[Axis], clouds: Sequence
     greys, markers = itertools.cycle(["0.55", "tan", "lightsteelblue"]), itertools.cycle("osDXP")
     marks = []
     for row, cloud in enumerate(clouds):
-        known = all(name in cloud.points for name in names)
-        places = [cloud.points[name] if known else np.empty(0) for name in names]
+        places = _places(domain, frame, cloud.points)
         places += [np.full(len(places[0]), row)] * (len(frame) == 1)
         if cloud.is_interior:
             marks.append(ax.scatter(*places, s=4, color=next(greys), linewidths=0))
@@ -92,6 +91,15 @@ def _draw_frame(ax: Any, domain: Region, frame: Sequence[Axis], clouds: Sequence
         if cloud.normals:
             _draw_normals(ax, frame, lengths, places, cloud.normals, style)
     return marks
+
+
+def _places(domain: Region, frame: Sequence[Axis], points: Points) -> list[np.ndarray]:
+    """A point that lacks a coordinate holds for all of its values, so it becomes a row of them."""
+    columns = [
+        points[axis.name][:, None] if axis.name in points else spread(domain, axis, 15)
+        for axis in frame
+    ]
+    return [x.ravel() for x in np.broadcast_arrays(*columns)]
 
 
 def _draw_domain(ax: Any, domain: Region, frame: Sequence[Axis]) -> None:

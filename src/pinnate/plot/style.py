@@ -61,23 +61,26 @@ def symbol(name: str) -> str:
 
 
 def caption(fixed: Mapping[str, float], names: Iterable[str]) -> str:
-    """The values of some coordinates, with the digits that it takes to tell slices apart."""
+    """The values of some coordinates: in full if that is short, and else to three more digits."""
 
     def number(x: float) -> str:
-        return f"{x:.{3 if abs(x) < 10 else 6}g}".replace("-", "\N{MINUS SIGN}")
+        digits = min(3 + len(str(int(abs(x)))) * (abs(x) >= 1), 12)
+        text = f"{x:.{digits + 3}g}"
+        text = text if math.isclose(float(text), x, rel_tol=1e-12) else f"{x:.{digits}g}"
+        return text.replace("-", "\N{MINUS SIGN}")
 
     return ",  ".join(f"{symbol(name)} = {number(fixed[name])}" for name in names)
 
 
 def estimate(value: float, error: float) -> str:
-    """A value to the digits that its standard error allows, or to five if that is NaN."""
+    """A value to the digits that its standard error allows, or to five if that is of no use."""
     size = max(abs(value), error if math.isfinite(error) else 0)
     power = math.floor(math.log10(size)) if 0 < size < math.inf else 0
     unit, suffix = (1.0, "") if -3 <= power <= 4 else (10.0**power, rf" \times 10^{{{power}}}")
-    if not 0 < error < math.inf:
+    if not 1e-8 * size < error < math.inf:
         doubt = " (not determined)" * math.isinf(error)
         return f"${value / unit:.5g}{suffix}${doubt}"
-    places = min(max(1 - math.floor(math.log10(error / unit)), 0), 12)
+    places = max(1 - math.floor(math.log10(error / unit)), 0)
     text = rf"{value / unit:.{places}f} \pm {error / unit:.{places}f}"
     return f"$({text}){suffix}$" if suffix else f"${text}$"
 
@@ -90,7 +93,7 @@ def label_axes(ax: Axes, axes: Iterable[Axis]) -> None:
         if axis.log:
             ax.set(**{f"{letter}scale": "log"})
         else:
-            getattr(ax, f"{letter}axis").set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
+            getattr(ax, f"{letter}axis").set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10]))
 
 
 def stand_up(label: Text, side: Literal["left", "right"] = "right") -> None:
@@ -150,3 +153,4 @@ def add_colour_bar(ax: Axes, scale: Scale, label: str, kind: str) -> None:
         bar.locator = MaxNLocator(6, steps=[1, 2, 5, 10])
         place.ticklabel_format(scilimits=(-2, 4), useMathText=True)
         place.yaxis.set_offset_position("left")
+        place.yaxis.OFFSETTEXTPAD = 7  # clear of a tick label at the top

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -15,15 +16,14 @@ from .style import INK, open_frame, plain
 def series_panel(
     steps: np.ndarray, series: Mapping[str, np.ndarray], label: str, total: np.ndarray | None = None
 ) -> Panel:
-    """Positive numbers against the step, on a logarithmic scale."""
+    """Losses or errors against the step, on a logarithmic scale."""
 
     def draw(ax: Axes) -> None:
-        marker = "o" if len(steps) < 4 else ""
         if total is not None:
-            ax.plot(steps, total, marker=marker, color=INK, linewidth=2.2, label="total")
+            _line(ax, steps, total, "total", color=INK, linewidth=2.2)
         for name, values in series.items():
-            ax.plot(steps, values, marker=marker, linewidth=1.2, label=name)
-        if any((values > 0).any() for values in series.values()):
+            _line(ax, steps, values, name, linewidth=1.2)
+        if any(np.greater(line.get_ydata(), 0).any() for line in ax.lines):
             ax.set_yscale("log", nonpositive="mask")
         ax.set(xlabel="step", ylabel=label)
         ax.margins(x=0.01)
@@ -33,6 +33,12 @@ def series_panel(
         open_frame(ax)
 
     return Panel(draw)
+
+
+def _line(ax: Axes, steps: np.ndarray, values: np.ndarray, name: str, **style: Any) -> None:
+    if (values < 0).any():  # an energy: a logarithmic scale can show only how far it has to fall
+        values, name = values - np.nanmin(values), f"{name}, above its lowest"
+    ax.plot(steps, values, marker="o" if len(steps) < 4 else "", label=name, **style)
 
 
 def sizes_panel(sizes: Mapping[str, np.ndarray], label: str) -> Panel:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..errors import ProblemError
-from ..expr import Expr, keyword_points
+from ..expr import Expr, keyword_points, vector
 from ..pde import expand
 from ..pde.lower.task import Task
 from ..pde.lower.trial import Trial
@@ -75,10 +75,7 @@ class Pictures:
                 f"{', '.join(known) or 'none'}. Give it as Problem(..., exact={{u: ...}}), or look "
                 "at plot_residual(), which needs none."
             )
-        found = [
-            quantities.of_error(self._field(name), partial(self._exact_values, name))
-            for name in names
-        ]
+        found = [self._error(name) for name in names]
         return draw_quantities(found, choices, ax, self._title())
 
     def plot_residual(self, name: Any = None, /, ax: Any = None, **fixed: Any) -> Figure:
@@ -133,6 +130,8 @@ class Pictures:
         from ..plot.training import series_panel
 
         history = self.history
+        if not len(history):
+            raise ProblemError("This solution has no history: only solve() records one.")
         terms = {plain(name): loss for name, loss in history.terms.items()}
         total = history.loss if len(terms) > 1 else None
         panels = [series_panel(history.step, terms, "loss", total)]
@@ -186,11 +185,12 @@ class Pictures:
             leading.append(None if is_points else argument)
         return leading[0], leading[1], checked_choices(fixed, axes)
 
-    def _field(self, name: str) -> Quantity:
+    def _error(self, name: str) -> Quantity:
         from ..plot.style import symbol
 
         nodes = quantities.field_nodes(self._task, name)
-        return quantities.of_nodes(self._task, self._trial, symbol(name), nodes)
+        field = quantities.of_nodes(self._task, self._trial, symbol(name), nodes)
+        return quantities.of_error(field, partial(self._exact_values, name), len(nodes) == 2)
 
     def _comparable(self) -> list[str]:
         """The fields whose exact solution is at hand."""
@@ -198,7 +198,6 @@ class Pictures:
 
     def _quantities(self, e: Any, choices: Choices, flow: bool) -> list[Quantity]:
         """Those of `e`; by default the fields and, with `flow`, the streamlines of a velocity."""
-        from ..expr import vector
         from ..plot.style import formula, plain, symbol
 
         task = self._task

@@ -66,16 +66,17 @@ def of_expression(
             yield replace(one, measurements=tuple(_measurements(task, own[0])))
 
 
-def of_error(field: Quantity, exact: Callable[[Points], np.ndarray]) -> Quantity:
+def of_error(field: Quantity, exact: Callable[[Points], np.ndarray], is_complex: bool) -> Quantity:
     """The signed error of a real field, or the modulus of a complex one's."""
 
     def values(points: Points) -> np.ndarray:
         rows = field.values(points)
-        if len(rows) == 1:
+        if not is_complex:
             return rows - exact(points)
         return np.abs(rows[0] + 1j * rows[1] - exact(points))[None]
 
-    return replace(field, label=f"error of {field.label}", values=values)
+    word = "$|$error$|$" if is_complex else "error"
+    return replace(field, label=f"{word} of {field.label}", values=values)
 
 
 def residual_sizes(trial: Trial, term: Residual) -> np.ndarray:

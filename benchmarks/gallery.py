@@ -26,8 +26,8 @@ INTRODUCTION = """\
 # Gallery
 
 The bundled problems, as `solution.plot()` draws them after a solve with `tolerance=1e-3`. A heading
-links to the problem's file, which is a good start for your own. `python benchmarks/gallery.py` makes
-this page and its pictures.
+links to the problem's file, which is a good start for your own. `python benchmarks/gallery.py`
+makes this page and its pictures.
 """
 
 

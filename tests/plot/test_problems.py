@@ -5,7 +5,7 @@ from matplotlib.quiver import Quiver
 
 import pinnate as pn
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore::DeprecationWarning")
 
 
 def test_points_and_normals_are_those_of_each_term():

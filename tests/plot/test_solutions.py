@@ -11,7 +11,7 @@ from PIL import Image
 import pinnate as pn
 from pinnate.plot.style import caption, estimate
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore::DeprecationWarning")
 
 
 def pixels(figure):

@@ -3,9 +3,13 @@
 import math
 from collections.abc import Mapping
 
+import numpy as np
+
 from ..pde.lower.scaling import Scale
+from ..pde.lower.system import System
 from ..pde.lower.task import Task
 from ..pde.lower.trial import Trial
+from .estimate import estimate
 from .sampling import field_values, held_out, rms
 
 Scales = Mapping[str, Scale]
@@ -34,3 +38,21 @@ def corrected(assumed: Scales, now: Scales, before: Scales) -> dict[str, Scale]:
         elif is_steady and 1e-5 * old.size < seen.size < old.size / 30:
             better[name] = seen
     return better
+
+
+def foreseen(
+    assumed: Scales, system: System, trained: Trial, rng: np.random.Generator
+) -> dict[str, Scale]:
+    """New scales from one undamped linear solve.
+
+    A field whose scale is far too small creeps for thousands of steps, and this shows where it is
+    heading. A nonlinear problem can mislead it, so the solves from the untrained and the `trained`
+    weights must agree.
+    """
+    first = estimate(system.task, system.trial, system, rng)
+    target = measure(first.corrected, system.task)
+    if first.unexplained > 0.1 or not (better := corrected(assumed, target, target)):
+        return {}
+    second = measure(estimate(system.task, trained, system, rng).corrected, system.task)
+    agree = all(0.3 < second[name].size / max(target[name].size, 1e-300) < 3 for name in better)
+    return better if agree else {}

@@ -19,8 +19,8 @@ from ..pde.lower.task import Task
 from ..pde.lower.trial import Trial
 from .budget import Context
 from .choice import PLAIN_NETWORK, fitting_optimizers
-from .estimate import estimate, estimate_work
-from .rescaling import Scales, corrected, measure
+from .estimate import estimate_work
+from .rescaling import Scales, corrected, foreseen, measure
 from .saving import trial_from, trial_record
 from .stage import Stage
 
@@ -174,15 +174,15 @@ class Search:
         self._stages = [Stage(system, optimizer, self._context, state)]
 
     def _end_round(self) -> None:
-        """Start again if the scales proved wrong. Otherwise drop the networks that lag far behind."""
+        """Start again if the scales proved wrong. Otherwise drop a network that lags far behind."""
         self.finish()
         at, best = self._at, self.leader
-        may_rescale = at.rescalings_left and self._start is None
-        if may_rescale and self._budget.steps_left >= max(self._budget.steps / 2, _ROUND):
-            if better := self._team.agree(self._better_scales(best)):
-                at.scales, at.rescalings_left = at.scales | better, at.rescalings_left - 1
-                self._enter()
-                return
+        has_room = self._budget.steps_left >= max(self._budget.steps / 2, _ROUND)
+        may_rescale = has_room and at.rescalings_left and self._start is None
+        if may_rescale and (better := self._team.agree(self._better_scales(best))):
+            at.scales, at.rescalings_left = at.scales | better, at.rescalings_left - 1
+            self._enter()
+            return
         has_energy = bool(best.system.energies)
         if at.round >= 2 and not has_energy:
             self._stages = [stage for stage in self._stages if stage.score <= 300 * best.score]
@@ -197,12 +197,9 @@ class Search:
         at = self._at
         before, at.measured = at.measured, measure(best.best, self.task)
         if at.round == 1 and best.score > 1e-6 and len(best.theta) < _MOST_GROWN_WEIGHTS / 2:
-            # A field whose scale is far too small creeps for thousands of steps. One undamped
-            # linear solve shows where it is heading.
-            linear = estimate(self.task, best.best, best.system, self._context.side_rng())
-            if linear.unexplained < 0.1:
-                target = measure(linear.corrected, self.task)
-                return corrected(at.scales, target, target)
+            rng = self._context.side_rng()
+            if better := foreseen(at.scales, best.system, best.best, rng):
+                return better
         return corrected(at.scales, at.measured, before)
 
     def _is_exact(self) -> bool:

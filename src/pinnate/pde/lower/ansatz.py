@@ -42,7 +42,7 @@ def checked_network(network: Any) -> Any:
 
 
 def _groups(task: Task, names: Sequence[str]) -> list[list[Field]]:
-    """Fields share a network if they have the same coordinates and region, and none of their own."""
+    """Fields with the same coordinates and region share a network, unless they have their own."""
     groups: dict[Any, list[Field]] = {}
     for name in names:
         field = task.fields[name]

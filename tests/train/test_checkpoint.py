@@ -1,0 +1,104 @@
+"""A solve that is broken off and resumed ends where an unbroken one does."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from small_problems import decay, oscillator, rod
+
+import pinnate as pn
+
+pytestmark = pytest.mark.filterwarnings("ignore:The verdict is")
+
+TIMES = np.linspace(0, 1, 9)
+
+
+def assert_same(a, b):
+    points = a._task.domain.sample(9)
+    np.testing.assert_array_equal(a("u", points), b("u", points))
+    assert (a.report.steps, a.report.estimated_error) == (b.report.steps, b.report.estimated_error)
+
+
+@pytest.mark.parametrize(
+    ("problem", "settings", "stops"),
+    [
+        (lambda: oscillator(30), {"steps": 150}, (7, 33, 141)),
+        (lambda: oscillator(10), {"steps": 30, "windows": 3}, (5, 14)),
+        (
+            decay,
+            {"steps": 300, "optimizer": ["adam", "lbfgs", "ssbroyden"], "network": (6,)},
+            (50, 150, 250),
+        ),
+        (lambda: pn.problems.get("ritz_poisson"), {"steps": 8, "network": (6, 6)}, (3,)),
+        (lambda: pn.problems.get("inverse_diffusion"), {"steps": 8, "network": (6, 6)}, (3,)),
+    ],
+    ids=["race and growth", "windows", "other optimizers", "energy", "data"],
+)
+def test_resuming_changes_nothing(tmp_path, problem, settings, stops):
+    path, seen = tmp_path / "run.pinn", []
+    for stop in (*stops, None):
+        solution = pn.solve(
+            problem(),
+            checkpoint=path,
+            callback=lambda p, stop=stop: seen.append(p.step) or p.step == stop,
+            **settings,
+        )
+    assert seen == list(range(1, settings["steps"] + 1))
+    unbroken = pn.solve(problem(), **settings)
+    assert_same(solution, unbroken)
+    assert_same(pn.load(path), unbroken)
+    assert_same(pn.solve(problem(), checkpoint=path, **settings), unbroken)
+
+
+def test_a_larger_limit_goes_on(tmp_path):
+    first, second = (pn.solve(decay(), steps=n, checkpoint=tmp_path / "a").report for n in (4, 12))
+    assert second.steps == 12
+    assert second.relative_l2["u"] < first.relative_l2["u"] / 10
+
+
+KILLED = """
+import os, sys, signal, pinnate as pn
+from pinnate.train import checkpoint
+from small_problems import decay
+checkpoint._SECONDS, checkpoint._SHARE = 0, 1e9
+replace, calls = os.replace, []
+def die(source, target):
+    calls.append(str(target).endswith(".pinn"))
+    if sum(calls) == 6:  # with the next file written, and not yet in place
+        os.kill(os.getpid(), signal.SIGKILL)
+    replace(source, target)
+os.replace = die
+pn.solve(decay(), steps=12, checkpoint=sys.argv[1])
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")
+def test_after_kill_9_the_file_opens_and_resumes(tmp_path):
+    path = tmp_path / "run.pinn"
+    done = subprocess.run([sys.executable, "-c", KILLED, path], cwd=Path(__file__).parents[1])
+    assert done.returncode == -9
+    report = pn.load(path).report
+    assert (report.stop_reason, report.steps) == ("checkpoint", 4)
+    assert_same(pn.solve(decay(), steps=12, checkpoint=path), pn.solve(decay(), steps=12))
+
+
+def test_other_files_are_refused_and_kept(tmp_path):
+    path, saved, notes = tmp_path / "run.pinn", tmp_path / "saved.pinn", tmp_path / "notes.txt"
+    pn.solve(oscillator(3), steps=2, checkpoint=path).save(saved)
+    notes.write_text("mine")
+    before = [file.read_bytes() for file in (path, saved, notes)]
+    for problem, settings in ((rod(), {}), (oscillator(3.001), {}), (oscillator(3), {"seed": 1})):
+        with pytest.raises(pn.ProblemError, match="another problem"):
+            pn.solve(problem, steps=2, checkpoint=path, **settings)
+    with pytest.raises(pn.ProblemError, match="no checkpoint"):
+        pn.solve(oscillator(3), steps=2, checkpoint=saved)
+    with pytest.raises(pn.FormatError):
+        pn.solve(oscillator(3), steps=2, checkpoint=notes)
+    assert [file.read_bytes() for file in (path, saved, notes)] == before
+
+
+def test_an_unwritable_path_is_reported_before_training(tmp_path):
+    with pytest.raises(pn.ProblemError, match="missing"):
+        pn.solve(decay(), checkpoint=tmp_path / "missing" / "run.pinn", callback=pytest.fail)

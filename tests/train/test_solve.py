@@ -1,0 +1,228 @@
+"""The arguments of `solve`."""
+
+import os
+import signal
+
+import numpy as np
+import pytest
+from small_problems import decay, oscillator, rod
+
+import pinnate as pn
+from pinnate import optim
+from pinnate.train import budget
+
+pytestmark = pytest.mark.filterwarnings("ignore:The verdict is")
+
+TIMES = np.linspace(0, 1, 9)
+
+
+@pytest.mark.parametrize("name", pn.problems.names())
+def test_each_bundled_problem_trains(name):
+    solution = pn.solve(pn.problems.get(name), steps=4, network=(6, 6), points=128)
+    report, losses = solution.report, solution.history.loss
+    assert (report.steps, report.stop_reason, report.backend) == (4, "step limit", "c")
+    assert losses[-1] < losses[0]
+    assert np.isfinite([*report.relative_l2.values(), *report.residuals.values()]).all()
+
+
+def test_a_seed_repeats_and_another_differs():
+    a, b, c = (pn.solve(decay(), steps=6, seed=seed)("u", t=TIMES) for seed in (1, 1, 2))
+    np.testing.assert_array_equal(a, b)
+    assert not np.array_equal(a, c)
+
+
+def test_the_exact_solution_changes_nothing():
+    right, wrong, none = (pn.solve(decay(exact), steps=40) for exact in (np.exp, np.cos, None))
+    for other in (wrong, none):
+        np.testing.assert_array_equal(right("u", t=TIMES), other("u", t=TIMES))
+        assert right.report.estimated_error == other.report.estimated_error
+    assert right.report.relative_l2["u"] < 1e-8 < 0.1 < wrong.report.relative_l2["u"]
+    assert none.report.relative_l2 == {}
+
+
+def test_it_stops_by_itself_when_the_residuals_reach_rounding():
+    report = pn.solve(decay()).report
+    assert (report.verdict, report.stop_reason) == ("converged", "residuals at rounding")
+    assert report.relative_l2["u"] < 1e-11
+
+
+def test_it_stops_by_itself_when_its_work_is_spent(monkeypatch):
+    monkeypatch.setattr(budget, "DEFAULT_WORK", 2e10)
+    first, second = (pn.solve(pn.problems.get("heat")).report for _ in range(2))
+    assert first.stop_reason == "work budget"
+    assert (first.steps, first.relative_l2) == (second.steps, second.relative_l2)
+
+
+def test_seconds_end_it():
+    report = pn.solve(pn.problems.get("burgers"), seconds=1).report
+    assert report.stop_reason == "time limit"
+
+
+def test_tolerance_ends_it_early():
+    loose, tight = (pn.solve(rod(), tolerance=tolerance).report for tolerance in (1e-4, 1e-9))
+    assert loose.stop_reason == tight.stop_reason == "tolerance reached"
+    assert loose.steps < tight.steps
+    assert loose.relative_l2["u"] < 1e-4 and tight.relative_l2["u"] < 1e-9
+
+
+def test_the_network_grows_when_it_stalls():
+    solution = pn.solve(oscillator(30), steps=150)
+    small = pn.solve(oscillator(30), steps=0)
+    assert len(solution._trial.theta) > len(small._trial.theta)
+    assert solution.report.relative_l2["u"] < 1e-7
+
+
+@pytest.mark.parametrize(
+    ("optimizer", "steps", "bound"),
+    [
+        ("adam", 1500, 2e-2),
+        (optim.SGD(lr=0.05, momentum=0.9), 1500, 5e-2),
+        ("lbfgs", 300, 1e-3),
+        ("ssbroyden", 300, 1e-6),
+        ([optim.Adam(lr=3e-3), "lm"], 40, 1e-6),
+        (optim.LevenbergMarquardt(corrections=0), 30, 1e-4),
+    ],
+)
+def test_each_optimizer_solves(optimizer, steps, bound):
+    report = pn.solve(decay(), optimizer=optimizer, steps=steps, network=(8, 8)).report
+    assert report.steps == steps
+    assert report.relative_l2["u"] < bound
+
+
+def test_fewer_residuals_than_weights():
+    report = pn.solve(rod(), network=(40, 40), points=100, steps=25).report
+    assert report.relative_l2["u"] < 1e-7
+
+
+@pytest.mark.parametrize(("device", "backend"), [("cpu", "c"), ("numpy", "numpy")])
+def test_single_precision(device, backend):
+    report = pn.solve(rod(), dtype="float32", device=device, steps=20).report
+    assert report.backend == backend
+    assert 1e-9 < report.relative_l2["u"] < 1e-4
+
+
+def test_a_network_too_large_for_gauss_newton():
+    with pytest.raises(pn.ProblemError, match=r"GiB.*lbfgs"):
+        pn.solve(decay(), network=(256,) * 4, points=20_000, optimizer="lm")
+    with pytest.warns(pn.PinnateWarning, match="Adam and then L-BFGS"):
+        assert pn.solve(decay(), network=(128,) * 3, points=8000, steps=2).report.steps == 2
+
+
+def test_a_callback_sees_each_step_and_can_stop():
+    seen = []
+    report = pn.solve(decay(), callback=lambda p: seen.append(p) or p.step == 5).report
+    assert [p.step for p in seen] == [1, 2, 3, 4, 5]
+    assert seen[-1].loss < seen[0].loss and seen[-1].losses.keys() == report.residuals.keys()
+    assert (report.steps, report.stop_reason) == (5, "callback")
+
+
+def test_ctrl_c_returns_the_best_so_far():
+    def press(progress):
+        if progress.step == 12:
+            os.kill(os.getpid(), signal.SIGINT)
+
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        report = pn.solve(decay(), callback=press).report
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert (report.steps, report.stop_reason) == (12, "interrupted")
+    assert report.relative_l2["u"] < 1e-4
+
+
+def test_progress_goes_to_standard_error_only_when_asked(capsys):
+    pn.solve(decay(), steps=2)
+    assert capsys.readouterr() == ("", "")
+    pn.solve(decay(), steps=2, progress=True)
+    out, err = capsys.readouterr()
+    assert out == "" and "100%" in err and "step 2" in err
+
+
+def test_history_ends_where_the_report_does():
+    solution = pn.solve(decay(), steps=20)
+    history = solution.history
+    assert (history.step[0], history.step[-1]) == (0, 20)
+    np.testing.assert_allclose(sum(history.terms.values()), history.loss)
+    assert history.errors["u"][-1] == pytest.approx(solution.report.relative_l2["u"], rel=0.1)
+
+
+def test_arguments_override_the_settings_of_the_problem():
+    problem = decay(settings={"steps": 3, "seed": 5})
+    assert pn.solve(problem).report.steps == 3
+    np.testing.assert_array_equal(
+        pn.solve(problem, steps=4, seed=0)("u", t=TIMES), pn.solve(decay(), steps=4)("u", t=TIMES)
+    )
+    with pytest.raises(pn.ProblemError, match="'epochs'"):
+        pn.solve(decay(settings={"epochs": 3}))
+
+
+@pytest.mark.parametrize(
+    "bad",
+    [
+        {"seconds": 0},
+        {"steps": 1.5},
+        {"tolerance": np.nan},
+        {"seed": -1},
+        {"points": 0},
+        {"points": 10**9},
+        {"network": (20, 0)},
+        {"network": (10**5, 10**5)},
+        {"network": pn.nn.MLP(1, 1)},
+        {"optimizer": "newton"},
+        {"optimizer": []},
+        {"dtype": "float16"},
+        {"start": "old.pinn"},
+        {"checkpoint": 3},
+        {"callback": 3},
+        {"comm": 2},
+    ],
+    ids=lambda bad: next(iter(bad)),
+)
+def test_bad_arguments_are_refused_by_name(bad):
+    with pytest.raises(pn.ProblemError, match=next(iter(bad))):
+        pn.solve(decay(), **bad)
+
+
+def test_windows_carry_over_value_and_velocity():
+    solution = pn.solve(oscillator(20), windows=3, steps=90)
+    assert solution.report.relative_l2["u"] < 1e-5
+    assert 0.1 < solution.report.estimated_error["u"] / solution.report.relative_l2["u"] < 10
+    u, t = solution.fields["u"], solution.coords["t"]
+    np.testing.assert_allclose(solution(u.d(t), t=TIMES), -20 * np.sin(20 * TIMES), atol=1e-3)
+    again = pn.solve(oscillator(20), start=solution, steps=0)
+    np.testing.assert_array_equal(again(u, t=TIMES), solution(u, t=TIMES))
+
+
+def test_a_span_too_long_for_one_network_is_cut_into_windows():
+    solution = pn.solve(oscillator(60), network=(6, 6), points=128, steps=1200)
+    assert len(solution._pieces) >= 4
+    assert solution.report.relative_l2["u"] < 1e-2
+
+
+def test_windows_are_refused_where_marching_would_be_wrong():
+    domain = pn.Time(t=(0, 1))
+    u = pn.Field("u", *domain.coords)
+    problem = pn.Problem(domain, [pn.Eq(u.d(*domain.coords), u), pn.Eq(u, 1, on=domain.at(t=1))])
+    with pytest.raises(pn.ProblemError, match="later time"):
+        pn.solve(problem, windows=2)
+    with pytest.raises(pn.ProblemError, match="no Time"):
+        pn.solve(rod(), windows=2)
+
+
+def test_continuation_in_a_coefficient():
+    easy = pn.solve(oscillator(10), steps=60)
+    warm, cold = (pn.solve(oscillator(11), start=s, steps=8).report for s in (easy, None))
+    assert warm.relative_l2["u"] < 1e-3 * cold.relative_l2["u"]
+
+
+def test_a_start_takes_on_the_new_transform():
+    domain = pn.Time(t=(0, 1))
+    (t,) = domain.coords
+    u = pn.Field("u", t, transform=lambda n: 2 + t * n)
+    problem = pn.Problem(domain, [pn.Eq(u.d(t), -u)], exact={u: 2 * np.exp(-t)})
+    solution = pn.solve(problem, start=pn.solve(decay(), steps=10), steps=15)
+    assert solution(u, t=0) == 2
+    assert solution.report.relative_l2["u"] < 1e-6
+    with pytest.raises(pn.ProblemError, match="differs"):
+        pn.solve(rod(), start=solution)

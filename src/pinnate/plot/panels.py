@@ -100,7 +100,7 @@ def draw_map(quantity: Quantity, sampled: Sampled, scale: Scale, ax: Axes) -> No
         # A plateau exactly on the first or the last level would be left blank.
         levels[[0, -1]] += np.array([-1e-2, 1e-2]) * (levels[1] - levels[0])
         heights = np.nan_to_num(values, nan=levels[0])
-        ax.tricontourf(Triangulation(x, y, cells), heights, levels, **colours).set_rasterized(True)
+        ax.tricontourf(Triangulation(x, y, cells), heights, levels, **colours)
     if quantity.kind == "vector" and len(cells):
         _draw_streamlines(ax, quantity, view)
     for data in _measurements(quantity, view):

@@ -1,11 +1,13 @@
 """The exceptions and the warning that pinnate raises."""
 
+import contextlib
 import sys
 import warnings
 from pathlib import Path
 from types import FrameType
 
-_PACKAGE = str(Path(__file__).parent)
+#: A warning points past these: the package, and the wrappers of its decorators.
+_OWN_FILES = (str(Path(__file__).parent), contextlib.__file__)
 
 
 class PinnateError(Exception):
@@ -40,6 +42,6 @@ def warn(message: str) -> None:
     """Issue a `PinnateWarning` that points at the nearest line outside the package."""
     frame: FrameType | None = sys._getframe()
     level = 1
-    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+    while frame is not None and frame.f_code.co_filename.startswith(_OWN_FILES):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, PinnateWarning, stacklevel=level)

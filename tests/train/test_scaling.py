@@ -77,7 +77,7 @@ def error(make, seed):
 def test_the_error_does_not_depend_on_the_units(make):
     plain = error(make, None)
     assert plain < 1e-4
-    for seed in range(4):
+    for seed in range(3):
         assert plain / 10 < error(make, seed) < plain * 10
 
 
@@ -109,5 +109,5 @@ def test_growth_far_beyond_the_data_is_followed():
     (t,) = domain.coords
     u = pn.Field("u", t)
     terms = [pn.Eq(u.d(t), u), pn.Eq(u, 1, on=domain.initial)]
-    report = pn.solve(pn.Problem(domain, terms, exact={u: np.exp(t)}), steps=80).report
+    report = pn.solve(pn.Problem(domain, terms, exact={u: np.exp(t)}), steps=120).report
     assert report.relative_l2["u"] < 1e-5

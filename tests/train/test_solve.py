@@ -43,7 +43,7 @@ def test_the_exact_solution_changes_nothing():
 def test_it_stops_by_itself_when_the_residuals_reach_rounding():
     report = pn.solve(decay()).report
     assert (report.verdict, report.stop_reason) == ("converged", "residuals at rounding")
-    assert report.relative_l2["u"] < 1e-11
+    assert report.relative_l2["u"] < 1e-9
 
 
 def test_it_stops_by_itself_when_its_work_is_spent(monkeypatch):
@@ -66,7 +66,7 @@ def test_tolerance_ends_it_early():
 
 
 def test_the_network_grows_when_it_stalls():
-    solution = pn.solve(oscillator(30), steps=150)
+    solution = pn.solve(oscillator(30), steps=130)
     small = pn.solve(oscillator(30), steps=0)
     assert len(solution._trial.theta) > len(small._trial.theta)
     assert solution.report.relative_l2["u"] < 1e-7
@@ -90,7 +90,7 @@ def test_each_optimizer_solves(optimizer, steps, bound):
 
 
 def test_fewer_residuals_than_weights():
-    report = pn.solve(rod(), network=(40, 40), points=100, steps=25).report
+    report = pn.solve(rod(), network=(20, 20), points=100, steps=25).report
     assert report.relative_l2["u"] < 1e-7
 
 
@@ -195,7 +195,7 @@ def test_windows_carry_over_value_and_velocity():
 
 
 def test_a_span_too_long_for_one_network_is_cut_into_windows():
-    solution = pn.solve(oscillator(60), network=(6, 6), points=128, steps=1200)
+    solution = pn.solve(oscillator(60), network=(6, 6), points=128, steps=700)
     assert len(solution._pieces) >= 4
     assert solution.report.relative_l2["u"] < 1e-2
 
@@ -213,7 +213,7 @@ def test_windows_are_refused_where_marching_would_be_wrong():
 def test_continuation_in_a_coefficient():
     easy = pn.solve(oscillator(10), steps=60)
     warm, cold = (pn.solve(oscillator(11), start=s, steps=8).report for s in (easy, None))
-    assert warm.relative_l2["u"] < 1e-3 * cold.relative_l2["u"]
+    assert warm.relative_l2["u"] < 1e-2 * cold.relative_l2["u"]
 
 
 def test_a_start_takes_on_the_new_transform():

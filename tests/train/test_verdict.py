@@ -11,7 +11,7 @@ from pinnate import optim
 @pytest.mark.filterwarnings("ignore:The verdict is")
 @pytest.mark.parametrize(
     ("name", "steps"),
-    [("poisson", 4), ("poisson", 24), ("heat", 12), ("kovasznay", 10), ("ritz_poisson", 16)],
+    [("poisson", 4), ("poisson", 24), ("heat", 12), ("elasticity", 16), ("ritz_poisson", 16)],
 )
 def test_the_estimate_is_close_to_the_true_error(name, steps):
     report = pn.solve(pn.problems.get(name), steps=steps).report
@@ -108,6 +108,6 @@ def test_minimize(kind):
         ),
         "numbers": ([pn.Minimize(np.cosh(a - 3))], a, 3),
     }[kind]
-    assert pn.solve(pn.Problem(domain, terms), steps=200)(value) == pytest.approx(
+    assert pn.solve(pn.Problem(domain, terms), steps=100, network=(8, 8))(value) == pytest.approx(
         expected, rel=1e-5
     )

@@ -103,7 +103,8 @@ class Course:
         task = self._window_task(self._pieces[-1].trial.frozen() if self._pieces else None)
         until = used + (1 - used) * share
         self._search = Search(task, plan.scales, self._context, start, until, saved)
-        may_cut = plan.is_adaptive and self._share() > 1.5 * _SHORTEST_WINDOW
+        is_long = self._share() > 1.5 * _SHORTEST_WINDOW
+        may_cut = plan.is_adaptive and is_long and self._search.leader.is_gauss_newton
         self._window = _Window(self._budget.steps, used, may_cut)
         self._known: tuple[float, Estimate] | None = None
         self._budget.spend()

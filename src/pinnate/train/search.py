@@ -26,6 +26,8 @@ from .stage import Stage
 
 _ACTIVATIONS = ("tanh", "sin")
 _ROUND, _MOST_ROUNDS = 16, 8
+#: With no limit given, training ends at this weighted residual: about eleven digits.
+_CONTENT = 1e-10
 _GROWTH = 1.3
 _MOST_GROWN_WEIGHTS = 4500
 #: A wider network is tried only if the budget has room for this many of its steps.
@@ -186,11 +188,11 @@ class Search:
         has_energy = bool(best.system.energies)
         if at.round >= 2 and not has_energy:
             self._stages = [stage for stage in self._stages if stage.score <= 300 * best.score]
+        # The longer it takes to find the solution's shape, the longer the race must be.
         is_found = has_energy or self.is_biased or best.score < 1e-6
-        last_round = (
-            2 if len(self._stages) == 1 or self._is_exact() else 3 if is_found else _MOST_ROUNDS
-        )
-        at.round = 0 if at.round >= last_round else at.round + 1
+        is_won = len(self._stages) == 1 or (best.score < 1e-12 and not has_energy)
+        last_round = 2 if is_won else 3 if is_found else _MOST_ROUNDS
+        at.round = 0 if at.round >= last_round or self._is_exact() else at.round + 1
         self._stages = self._stages if at.round else [best]
 
     def _better_scales(self, best: Stage) -> dict[str, Scale]:
@@ -206,7 +208,7 @@ class Search:
         """Whether the residuals are as small as is worth reaching."""
         eps = float(np.finfo(self._context.machine.dtype).eps)
         is_content = self._budget.is_default and not self._context.settings.tolerance
-        floor = max(1e-12 * is_content, 4 * eps) * self._at.trust
+        floor = max(_CONTENT * is_content, 4 * eps) * self._at.trust
         return not self.leader.system.energies and self.leader.score < floor**2
 
     def _has_ended(self, stage: Stage) -> bool:

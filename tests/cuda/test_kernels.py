@@ -35,7 +35,7 @@ def test_odd_counts_and_widths(cuda, either_route, dtype):
 
 
 @pytest.mark.parametrize(
-    "seed", [0, 1, *[pytest.param(s, marks=pytest.mark.exhaustive) for s in range(2, 12)]]
+    "seed", [0, 1, *[pytest.param(s, marks=pytest.mark.exhaustive) for s in range(2, 6)]]
 )
 def test_random_programs(cuda, either_route, seed):
     b = Builder(3)

@@ -1,6 +1,8 @@
 """The generated source compiles for real GPUs. NVRTC needs no driver for that."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 
 import numpy as np
 import pytest
@@ -27,21 +29,24 @@ def compiles():
     except (OSError, RuntimeError):
         pytest.skip("NVRTC is not installed")
 
+    def build(text, gpu):
+        program = nvrtc.createProgram(text, "kernel.cu", (), ())
+        try:
+            # CuPy's options. Warning 177 is for an unused function.
+            options = f"-arch={gpu}", "--std=c++17", "-ftz=true", "--diag-suppress=177"
+            nvrtc.compileProgram(program, options)
+            assert nvrtc.getCUBIN(program).startswith(b"\x7fELF")
+        finally:
+            log = nvrtc.getProgramLog(program)
+            nvrtc.destroyProgram(program)
+            assert not log.strip("\0 \n"), log
+
     def check(sources):
         assert sources
-        for text in set(sources) - done:
-            for gpu in ("sm_80", "sm_90"):
-                program = nvrtc.createProgram(text, "kernel.cu", (), ())
-                try:
-                    # CuPy's options. Warning 177 is for an unused function.
-                    options = f"-arch={gpu}", "--std=c++17", "-ftz=true", "--diag-suppress=177"
-                    nvrtc.compileProgram(program, options)
-                    assert nvrtc.getCUBIN(program).startswith(b"\x7fELF")
-                finally:
-                    log = nvrtc.getProgramLog(program)
-                    nvrtc.destroyProgram(program)
-                    assert not log.strip("\0 \n"), log
-            done.add(text)
+        with ThreadPoolExecutor(backends.thread_count()) as pool:
+            new = product(set(sources) - done, ("sm_80", "sm_90"))
+            list(pool.map(lambda job: build(*job), new))
+        done.update(sources)
 
     return check
 

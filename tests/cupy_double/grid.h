@@ -1,6 +1,6 @@
-/* What CUDA source needs in order to run on the host. The grid is a loop over blocks. The threads of
-   a block are coroutines that take turns from one barrier to the next, so a missing barrier gives a
-   wrong result here, as it might on a GPU. */
+/* What CUDA source needs in order to run on the host. The grid is a loop over blocks. The threads
+   of a block are coroutines that take turns from one barrier to the next, so a missing barrier
+   gives a wrong result here, as it might on a GPU. */
 
 #include <coroutine>
 

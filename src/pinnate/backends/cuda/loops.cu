@@ -1,5 +1,5 @@
-/* Fused loops over whole arrays. A loop's words are its kind and the lengths of its three axes, then
-   the address and the three strides, in bytes, of each operand and result. */
+/* Fused loops over whole arrays. A loop's words are its kind and the lengths of its three axes,
+   then the address and the three strides, in bytes, of each operand and result. */
 
 struct position {
     word h, i, j;
@@ -10,7 +10,8 @@ struct position {
 
 /* GENERATED */
 
-/* Loops that do not depend on each other, one for each blockIdx.y. `code` starts with their places. */
+/* Loops that do not depend on each other, one for each blockIdx.y. `code` starts with their places.
+   */
 extern "C" __global__ void __launch_bounds__(TILE * LANES) loops(const word *code) {
     const word *a = code + code[blockIdx.y];
     word size = a[1] * a[2] * a[3], threads = (word)gridDim.x * blockDim.x;

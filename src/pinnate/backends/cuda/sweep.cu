@@ -1,9 +1,9 @@
 /* The steps of a schedule, for a chunk of points.
 
-   The arena has a row for each feature, which spans the points. A block of threads owns TILE points:
-   threadIdx.x is the point, and the LANES values of threadIdx.y share out the rows of each step. No
-   step reads another block's points, so a barrier between steps lets one launch run any number of
-   them. A vector's place is two words: its first row, and the step to its next one. */
+   The arena has a row for each feature, which spans the points. A block of threads owns TILE
+   points: threadIdx.x is the point, and the LANES values of threadIdx.y share out the rows of each
+   step. No step reads another block's points, so a barrier between steps lets one launch run any
+   number of them. A vector's place is two words: its first row, and the step to its next one. */
 
 struct position {
     const real *table; /* the numbers that are the same at every point */
@@ -41,7 +41,8 @@ STEP(step_sum) { combine(t, a, false); }
 STEP(step_max) { combine(t, a, true); }
 
 /* The words are three sizes, the places of the result, the operand and the indices, and whether the
-   operand is in the table. An index out of range, which is what NaN becomes, takes NaN and puts it. */
+   operand is in the table. An index out of range, which is what NaN becomes, takes NaN and puts it.
+   */
 STEP(step_take) {
     word count = a[0], blocks = a[1], length = a[2];
     EACH(i, count * length) {
@@ -80,8 +81,8 @@ STEP(step_product) {
     }
 }
 
-/* Entry e of a sum over channels of outer products, summed over `points` points from p on.
-   The words are k, m, the channels, the first factor's place, and the second's row or -1 for ones. */
+/* Entry e of a sum over channels of outer products, summed over `points` points from p on. The
+   words are k, m, the channels, the first factor's place, and the second's row or -1 for ones. */
 INLINE real outer(const position &t, const word *a, word e, word p, word points) {
     const real *x = t.arena + (a[3] + e / a[1] * a[4]) * t.n + p;
     real sum = 0;

@@ -1,6 +1,13 @@
+import os
+
 from checkout import make_importable
 
 make_importable()
+
+# Workers fill the cores already, and BLAS threads that spin would slow them many times over. This
+# must come before NumPy is imported. The tests of threads set their own number.
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 
 def pytest_ignore_collect(collection_path, config):

@@ -148,7 +148,7 @@ def test_a_faulty_file_has_status_2(run, source, message):
         ("solve decay.py --seconds nan", "seconds must be"),
         ("solve decay.py --optimizer lm,newton", "'newton'"),
         ("solve decay.py --device abacus", "'abacus'"),
-        ("solve decay.py --mpi", "pinnate[mpi]"),
+        ("solve decay.py --mpi", "pip install mpi4py"),
         ("plot decay.py", "not a pinnate archive"),
         ("plot absent.pinn", "absent.pinn: No such file"),
         ("export decay.py a.csv", "not a pinnate archive"),

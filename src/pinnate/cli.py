@@ -166,7 +166,7 @@ def _world() -> Any:
     except (ImportError, RuntimeError) as error:
         raise ProblemError(
             f"--mpi needs mpi4py and an MPI library ({str(error).splitlines()[0]}). Get both "
-            'with: pip install "pinnate[mpi]" mpich'
+            "with: pip install mpi4py mpich"
         ) from None
     return MPI.COMM_WORLD
 

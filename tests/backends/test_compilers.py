@@ -59,7 +59,7 @@ def test_layers_of_one_form_share_their_loops():
 @pytest.mark.parametrize("command", ["/no/such/compiler", "false", "true"])
 def test_without_a_working_compiler_numpy_runs_and_says_so_once(monkeypatch, command):
     monkeypatch.setenv("CC", command)
-    with pytest.warns(PinnateWarning, match=r"pinnate\[cc\]"):
+    with pytest.warns(PinnateWarning, match="pip install ziglang"):
         assert backends.select().name == "numpy"
     with warnings.catch_warnings(action="error"):
         assert backends.describe()["backend"] == "numpy"

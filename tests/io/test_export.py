@@ -75,7 +75,7 @@ def test_four_dimensions_and_awkward_names(solved, tmp_path, name):
         ("a.csv", {"x": 9}, pn.ProblemError, "outside"),
         ("a.csv", {"x": 1, "y": 1}, pn.ProblemError, "Leave a coordinate free"),
         ("a.vtu", {"x": [0, 1]}, pn.ProblemError, "one slice"),
-        ("a.vtu", {"x": 1}, pn.FormatError, r"pinnate\[vtk\]"),
+        ("a.vtu", {"x": 1}, pn.FormatError, "pip install meshio"),
     ],
 )
 def test_a_refused_export_writes_nothing(

@@ -30,7 +30,7 @@ def _cpu_backend(chosen_compiler: str) -> Backend:
     except c.CompileError as reason:
         warn(
             f"Running on NumPy, several times slower than compiled C, because {reason}. Install "
-            'GCC or Clang, or get a compiler with: pip install "pinnate[cc]"'
+            "GCC or Clang, or get a compiler with: pip install ziglang"
         )
         return NumpyBackend()
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ..errors import ProblemError
-from ..expr import Axis, Expr, coordinates, evaluate, keyword_points
+from ..expr import Axis, Coordinate, Expr, coordinates, evaluate, keyword_points
 from ..graph import Node
 from . import arguments
 from .charts import Bounds, Interval, Tolerance, hull
@@ -63,7 +63,7 @@ class Region:
         self._rim = () if self.has_normal else tuple(rim)
 
     @property
-    def coords(self) -> tuple[Expr, ...]:
+    def coords(self) -> tuple[Coordinate, ...]:
         """Its coordinates, in order, for use in expressions."""
         return coordinates(self.axes)
 

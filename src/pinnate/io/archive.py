@@ -139,7 +139,7 @@ def _check_tags(path: PathLike, tree: Mapping[str, Any], kind: str) -> None:
     if version > VERSION:
         raise FormatError(
             f"{path} was written by a newer pinnate, in version {version} of the format. This one "
-            f"reads up to version {VERSION}. Run: pip install --upgrade pinnate"
+            f"reads up to version {VERSION}. To open it, upgrade pinnate."
         )
     if tree["kind"] != kind:
         raise FormatError(f"{path} holds a {str(tree['kind'])[:40]!r}, not a {kind}.")

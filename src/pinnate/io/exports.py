@@ -74,7 +74,7 @@ def _write_vtu(path: Path, columns: Columns, space: Sequence[str], cells: np.nda
         import meshio
     except ImportError:
         raise FormatError(
-            'Writing .vtu needs meshio. Export to .csv or .npz, or run: pip install "pinnate[vtk]"'
+            "Writing .vtu needs meshio. Export to .csv or .npz, or run: pip install meshio"
         ) from None
     points = np.zeros((len(columns[space[0]]), 3))
     points[:, : len(space)] = np.transpose([columns[name] for name in space])

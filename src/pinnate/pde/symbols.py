@@ -120,7 +120,7 @@ class Unknown(Sought):
         if positive and guess <= 0:
             raise ProblemError(f"{name} is positive, so give it a guess above zero, not {guess}.")
         self.guess: float = float(guess)
-        self.positive = bool(positive)
+        self.positive: bool = bool(positive)
 
 
 class Field(Sought):
@@ -157,7 +157,8 @@ class Field(Sought):
         self.axes = tuple(c.axis for c in coords)
         self.names = tuple(c.name for c in coords)
         self.on, self.network = on, network
-        self.positive, self.complex = bool(positive), bool(complex)
+        self.positive: bool = bool(positive)
+        self.complex: bool = bool(complex)
         place, orders = list(map(coordinate_node, self.names)), [0] * len(coords)
         parts = [field_node(self, part, orders, place) for part in range(1 + self.complex)]
         super().__init__(name, parts, merge_frames(c.frame for c in coords))

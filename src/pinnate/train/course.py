@@ -1,6 +1,7 @@
 """The course of a solve: one search for the whole problem, or one for each window of time."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -13,17 +14,18 @@ from .budget import Context
 from .checkpoint import Checkpoint
 from .estimate import Estimate, estimate, estimate_work
 from .monitor import Monitor
-from .rescaling import measure
+from .rescaling import carried
 from .saving import trial_from, trial_record
-from .search import Search, scales_from
+from .search import ACTIVATIONS, Search, scales_from
 from .solution import Solution, starting_point
+from .stage import Stage
 from .windows import Piece
 
-#: A window gets this many steps and this share of its budget before it may be given up.
-_PATIENCE_STEPS, _PATIENCE_SHARE = 250, 0.1
-#: It is given up if its estimated error is then above this.
-_HOPELESS = 0.01
-_FIRST_CUT, _SHORTEST_WINDOW = 4, 1 / 64
+#: A window is judged when its first network has stalled, or has had this many steps.
+_PATIENCE = 256
+#: With an estimated error above the first it is cut, and below the second the next is longer.
+_HOPELESS, _EASY = 3e-3, 1e-6
+_SHORTEST_WINDOW = 1e-4
 _CUT = "cut into windows"
 
 
@@ -32,11 +34,10 @@ class _Window:
     """What is noted while one window trains."""
 
     first_step: int = 0
-    first_share: float = 0.0
-    may_cut: bool = False
+    is_on_trial: bool = False
     #: The estimated error over the residual, as last seen, and when to look again.
     ratio: float = 1.0
-    next_estimate: int = 0
+    next_estimate: int = 1
     last_work: float = 0.0
 
 
@@ -44,12 +45,15 @@ class _Window:
 class _Plan:
     """`times` are the start of the present window and the ends of it and of those to come.
 
-    They are empty for a problem that is solved whole.
+    They are empty for a problem that is solved whole. If the plan `is_adaptive`, only the present
+    window is fixed, and the next is `stretch` times as long.
     """
 
     times: list[float]
     is_adaptive: bool
     scales: dict[str, Scale] = field(default_factory=dict)
+    stretch: float = 1.0
+    activations: Sequence[str] = ACTIVATIONS
 
 
 class Course:
@@ -102,10 +106,11 @@ class Course:
         start = next((piece.trial.renamed() for piece in self._starts if moment <= piece.end), None)
         task = self._window_task(self._pieces[-1].trial.frozen() if self._pieces else None)
         until = used + (1 - used) * share
-        self._search = Search(task, plan.scales, self._context, start, until, saved)
-        is_long = self._share() > 1.5 * _SHORTEST_WINDOW
-        may_cut = plan.is_adaptive and is_long and self._search.leader.is_gauss_newton
-        self._window = _Window(self._budget.steps, used, may_cut)
+        self._search = Search(
+            task, plan.scales, self._context, start, until, plan.activations, saved
+        )
+        is_on_trial = plan.is_adaptive and self._search.leader.is_gauss_newton
+        self._window = _Window(self._budget.steps, is_on_trial)
         self._known: tuple[float, Estimate] | None = None
         self._budget.spend()
         if saved is None:
@@ -123,11 +128,15 @@ class Course:
             self._checkpoint.save_if_due(self._unfinished, self._state)
             reserve = estimate_work(len(search.leader.theta)) + window.last_work
             reserve *= budget.steps > window.first_step
-            if reason := self._monitor.stop_reason or self._pause():
+            if reason := self._monitor.stop_reason or self._reached():
                 return reason
-            if budget.used(reserve) >= search.until:
+            # However short a window is, those after it depend on its finding the solution.
+            if budget.used(reserve) >= (1.0 if window.is_on_trial else search.until):
                 return budget.limit(reserve)
+            judged = search.leader
             stage = search.due()
+            if window.is_on_trial and self._is_hopeless(judged):
+                return _CUT
             if isinstance(stage, str):
                 return stage
             budget.spend()
@@ -137,51 +146,65 @@ class Course:
             budget.spend(window.last_work, is_timed=stage.steps > 1)
             self._monitor.after_step(stage, search)
 
-    def _pause(self) -> str | None:
-        """Whether the tolerance is reached, or the window is hopeless."""
-        search, budget, window = self._search, self._budget, self._window
-        tolerance, steps = self._settings.tolerance, budget.steps - window.first_step
-        leader, residual = search.leader, math.sqrt(abs(search.leader.score))
-        if not leader.is_checked or not steps:
+    def _reached(self) -> str | None:
+        search, window, tolerance = self._search, self._window, self._settings.tolerance
+        leader, steps = search.leader, self._budget.steps - window.first_step
+        if not (tolerance and leader.is_checked and steps >= window.next_estimate):
             return None
         # The score of an energy or of noisy data does not fall with the error.
         has_floor = leader.system.trust < 1 or bool(leader.system.energies)
-        is_near = tolerance and (has_floor or window.ratio * residual < tolerance)
-        if tolerance and is_near and steps >= window.next_estimate and not search.is_biased:
-            error = self._estimate().worst
-            if error <= min(tolerance, verdict.CONVERGED) * self._share() / 2:
+        residual = math.sqrt(abs(leader.score))
+        if has_floor or window.ratio * residual < tolerance:
+            error = self._estimate(leader).worst / self._share()
+            if error <= min(tolerance, verdict.CONVERGED) / 2 and search.bias <= tolerance:
                 return "tolerance reached"
-            window.ratio = error / self._share() / (residual or 1.0)
+            window.ratio = error / (residual or 1.0)
             window.next_estimate = steps + max(12, steps // 5)
-        spent = (budget.used() - window.first_share) / max(search.until - window.first_share, 1e-9)
-        if window.may_cut and steps >= _PATIENCE_STEPS and spent > _PATIENCE_SHARE:
-            if spent < 0.6 and residual > 1e-5 and self._estimate().worst > _HOPELESS:
-                return _CUT
-            window.may_cut = False
         return None
 
-    def _estimate(self, task: Task | None = None) -> Estimate:
-        leader = self._search.leader
-        if task is not None or self._known is None or self._known[0] != leader.score:
-            work = estimate_work(len(leader.theta))
+    def _is_hopeless(self, stage: Stage) -> bool:
+        """Judge the window once it has had its chance.
+
+        Over too long a time, training settles on a wrong path, with a small jump from the right
+        one, and no larger network leaves it.
+        """
+        window, budget = self._window, self._budget
+        if not self._search.is_mature and budget.steps - window.first_step < _PATIENCE:
+            return False
+        window.is_on_trial = False
+        is_whole = not self._plan.times
+        if budget.used() > (0.4 if is_whole else 0.9) or self._share() < _SHORTEST_WINDOW:
+            return False
+        # Few problems magnify a residual this small into a hopeless error.
+        error = 0.0 if is_whole and stage.score < 1e-12 else self._estimate(stage).worst
+        self._plan.stretch *= 2 if error < _EASY else 1
+        return error > _HOPELESS
+
+    def _estimate(self, stage: Stage, task: Task | None = None) -> Estimate:
+        if task is not None or self._known is None or self._known[0] != stage.score:
+            work, rng = estimate_work(len(stage.theta)), self._context.side_rng()
             is_late = self._settings.seconds is not None and self._budget.used(work) > 1.1
-            found = estimate(
-                task or self._search.task,
-                leader.best,
-                leader.system,
-                self._context.side_rng(),
-                hurry=is_late or bool(self._monitor.stop_reason),
-            )
+            hurry = is_late or bool(self._monitor.stop_reason)
+            found = estimate(task or self._search.task, stage.best, stage.system, rng, hurry)
             self._budget.spend(work)
-            self._known = leader.score, found
+            self._known = stage.score, found
         return self._known[1]
 
     def _cut(self) -> None:
-        if times := self._plan.times:
-            middles = [(a + b) / 2 for a, b in zip(times, times[1:], strict=False)]
-            self._plan.times = sorted(times + middles)
-        else:
-            self._plan.times = windows.planned(self._task, _FIRST_CUT, [])
+        plan = self._plan
+        low, high, *_ = times = plan.times or windows.planned(self._task, 2, [])[::2]
+        plan.times = [low, low + (high - low) / 4, times[-1]]
+        plan.stretch, plan.activations = 0.75, ACTIVATIONS
+
+    def _next_times(self) -> list[float]:
+        plan = self._plan
+        low, high, end = plan.times[0], plan.times[1], plan.times[-1]
+        if self._monitor.stop_reason or self._budget.used() >= 1:
+            return [high, end]
+        if not plan.is_adaptive:
+            return plan.times[1:]
+        length, plan.stretch = (high - low) * max(plan.stretch, 1), 1.0
+        return [high, end] if high + 1.3 * length > end else [high, high + length, end]
 
     def _close(self) -> bool:
         """Keep the result of the present window. Returns whether another is to come."""
@@ -189,7 +212,9 @@ class Course:
         search.finish()
         self._monitor.record(search)
         # Starting from the corrected piece, the estimate inherits the errors of earlier windows.
-        found = self._estimate(self._corrected and self._window_task(self._corrected))
+        found = self._estimate(
+            search.leader, self._corrected and self._window_task(self._corrected)
+        )
         system, trial = search.leader.system, search.leader.best
         rng = self._context.side_rng()
         self._outcomes.append(verdict.outcome(system, trial, found, self._share(), rng))
@@ -197,13 +222,10 @@ class Course:
         self._pieces.append(Piece(math.inf if is_last else plan.times[1], trial))
         if is_last:
             return False
-        self._corrected, seen = found.corrected, self._team.agree(measure(trial, search.task))
-        plan.scales = {
-            n: s._replace(size=max(s.size, search.scales[n].size / 10)) for n, s in seen.items()
-        }
-        plan.times = (
-            [plan.times[1], plan.times[-1]] if self._monitor.stop_reason else plan.times[1:]
-        )
+        self._corrected = found.corrected
+        plan.scales = self._team.agree(carried(search.scales, trial, search.task, plan.times[1]))
+        plan.activations = [p.activation for p in trial.perceptrons if p.grows][:1] or ACTIVATIONS
+        plan.times = self._next_times()
         return True
 
     def _unfinished(self) -> Solution:

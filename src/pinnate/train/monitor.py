@@ -102,16 +102,20 @@ class Monitor:
             self._bar.update(min(budget.used(), 1.0) - self._bar.n)
 
 
+def _is_notebook() -> bool:
+    return type(sys.stdout).__module__.startswith("ipykernel")
+
+
 def _shows_progress(asked: bool | None) -> bool:
     if asked is not None:
         return bool(asked)
-    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    return _is_notebook() or (sys.stderr is not None and sys.stderr.isatty())
 
 
 def _bar(name: str | None) -> Any:
     from tqdm import tqdm
 
     # A notebook paints standard error red, as if something were wrong.
-    stream = sys.stdout if "ipykernel" in sys.modules else sys.stderr
+    stream = sys.stdout if _is_notebook() else sys.stderr
     layout = "{desc} {percentage:3.0f}%|{bar:20}| {elapsed}{postfix}"
     return tqdm(total=1.0, desc=name or "solving", bar_format=layout, miniters=0, file=stream)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -23,6 +24,17 @@ def measure(trial: Trial, task: Task) -> dict[str, Scale]:
         mean = parts.mean(1, keepdims=True)
         scales[name] = Scale(tuple(mean.ravel().tolist()), rms(parts - mean))
     return scales
+
+
+def carried(assumed: Scales, trial: Trial, task: Task, end: float) -> dict[str, Scale]:
+    """Scales for the next time window: the values at the `end` of this one, and its spread."""
+    time = next(axis.name for axis in task.domain.axes if axis.kind == "time")
+    last = {name: region.at({time: end}) for name, region in task.regions.items()}
+    final, whole = measure(trial, replace(task, regions=last)), measure(trial, task)
+    return {
+        name: Scale(final[name].offset, max(whole[name].size, assumed[name].size / 10))
+        for name in final
+    }
 
 
 def corrected(assumed: Scales, now: Scales, before: Scales) -> dict[str, Scale]:

@@ -5,6 +5,7 @@ win on waves and tanh on fronts, often by orders of magnitude, and a short race 
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -24,8 +25,8 @@ from .rescaling import Scales, corrected, foreseen, measure
 from .saving import trial_from, trial_record
 from .stage import Stage
 
-_ACTIVATIONS = ("tanh", "sin")
-_ROUND, _MOST_ROUNDS = 16, 8
+ACTIVATIONS = ("tanh", "sin")
+_ROUND, _MOST_ROUNDS = 16, 6
 #: With no limit given, training ends at this weighted residual: about eleven digits.
 _CONTENT = 1e-10
 _GROWTH = 1.3
@@ -50,6 +51,8 @@ class _Position:
     rescalings_left: int = 3
     #: How many widenings in a row have gained little.
     futile: int = 0
+    #: Whether the first network has been trained until it stalled.
+    is_mature: bool = False
     reason: str | None = None
     scales: dict[str, Scale] = field(default_factory=dict)
     measured: dict[str, Scale] = field(default_factory=dict)
@@ -68,6 +71,7 @@ class Search:
         context: Context,
         start: Trial | None,
         until: float,
+        activations: Sequence[str] = ACTIVATIONS,
         saved: dict[str, Any] | None = None,
     ) -> None:
         self.task, self._context, self._start = task, context, start
@@ -77,7 +81,7 @@ class Search:
             map(_TRUST.__getitem__, kinds if "equation" in kinds else ["equation"])
         )
         self._at = _Position(until, until, first, scales=dict(scales))
-        self._optimizers = context.settings.optimizers()
+        self._optimizers, self._activations = context.settings.optimizers(), activations
         if saved is None:
             self._enter()
             self._share_budget()
@@ -93,6 +97,10 @@ class Search:
         return self._at.until
 
     @property
+    def is_mature(self) -> bool:
+        return self._at.is_mature
+
+    @property
     def scales(self) -> Scales:
         return self._at.scales
 
@@ -104,6 +112,11 @@ class Search:
             return False
         soft = sum(stage.losses[t.name] for t in self.task.residuals if t.kind != "equation")
         return bool(stage.system.energies) or soft > 0.5 * stage.score
+
+    @property
+    def bias(self) -> float:
+        """Roughly the relative error that the pull of data or of an energy causes."""
+        return self._at.trust**2 if self.is_biased else 0.0
 
     def due(self) -> Stage | str:
         """The stage that takes the next step, or the reason why none does."""
@@ -143,11 +156,11 @@ class Search:
             network = network or PLAIN_NETWORK
         is_new = self._start is None or not self._start.fields.keys() >= self.task.fields.keys()
         self._stages: list[Stage] = []
-        for activation in _ACTIVATIONS if is_new else _ACTIVATIONS[:1]:
+        for activation in self._activations[: None if is_new else 1]:
             trial = build(
                 self.task, self.scales, self._context.rng(), network, activation, self._start
             )
-            if self._stages and not any(p.activation == activation for p in trial.perceptrons):
+            if self._stages and not any(p.grows for p in trial.perceptrons):
                 break
             system = self._system(trial, weights)
             weights, self._optimizers = system.weights, fitting_optimizers(self._optimizers, system)
@@ -216,7 +229,7 @@ class Search:
             return False
         if stage.is_broken or self._is_exact():
             return True
-        if self.is_biased or self._can_grow(stage):
+        if self.is_biased or self._can_grow(stage) or not self.is_mature:
             return stage.has_stalled(8, 4.0) if stage.is_gauss_newton else stage.has_stalled(4, 1.2)
         # Nothing follows this stage, so it goes on for as long as it was told to, or gains at all.
         if self._budget.steps_left < math.inf:
@@ -227,6 +240,7 @@ class Search:
     def _move_on(self, stage: Stage) -> str | None:
         """Follow a stage that has ended with another, or say why not."""
         at = self._at
+        was_young, at.is_mature = not at.is_mature, True
         if stage.is_broken or self._is_exact():
             return "loss not finite" if stage.is_broken else "residuals at rounding"
         if self.is_biased:
@@ -236,7 +250,9 @@ class Search:
         entry = stage.scores[0]
         gained = entry - stage.score > (1e-9 if stage.system.energies else 0.6) * abs(entry)
         at.futile = 0 if gained else at.futile + 1
-        if at.futile >= 2 or not self._can_grow(stage):
+        if not self._can_grow(stage):
+            return None if was_young else "no further progress"
+        if at.futile >= 2:
             return "no further progress"
         growing = [p for p in stage.best.perceptrons if p.grows]
         self._follow(

@@ -16,7 +16,7 @@ def test_without_cupy_nothing_falls_back(monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", None)
     problem = pn.problems.get("poisson")
     for call in (pn.solve, pn.Objective):
-        with pytest.raises(DeviceError, match=r"needs CuPy.*pinnate\[cuda13\]"):
+        with pytest.raises(DeviceError, match=r"needs CuPy.*cupy-cuda13x\[ctk\]"):
             call(problem, device="cuda")
     with pytest.raises(DeviceError, match="needs CuPy"):
         ad.jit(np.sin, device="cuda")

@@ -12,7 +12,7 @@ from ...errors import DeviceError
 from ..base import Backend
 
 _INSTALL = (
-    'pip install "pinnate[cuda13]", or "pinnate[cuda12]" if nvidia-smi shows a CUDA version of 12'
+    'pip install "cupy-cuda13x[ctk]", or "cupy-cuda12x[ctk]" if nvidia-smi shows CUDA version 12'
 )
 
 

@@ -11,6 +11,7 @@ from pinnate.pde.lower.ansatz import build
 from pinnate.pde.lower.scaling import find_scales
 from pinnate.pde.lower.system import System
 from pinnate.pde.lower.task import Task
+from pinnate.pde.lower.team import Ranks
 from pinnate.train.settings import Settings
 
 WORLD = MPI.COMM_WORLD
@@ -34,7 +35,7 @@ def problem():
 def match():
     task, results = Task.of(problem()), []
     for comm in (None, WORLD):
-        rng, machine = np.random.default_rng(0), Settings(comm=comm).machine()
+        rng, machine = np.random.default_rng(0), Settings().machine(comm and Ranks(comm))
         trial = build(task, find_scales(task), rng, (7, 7))
         system, theta = System(task, trial, machine, rng, 301), trial.theta
         own = [*system.loss_and_grad(theta)]
@@ -55,7 +56,7 @@ def match():
         points = own.domain.sample(20)
         np.testing.assert_allclose(b("u", points), a("u", points), atol=1e-8)
         np.testing.assert_allclose(b.history.loss, a.history.loss, rtol=1e-6)
-        assert WORLD.allgather(b.report) == [b.report] * WORLD.size or np.isnan(b.stderr("k"))
+        assert WORLD.allgather(str(b.report)) == [str(b.report)] * WORLD.size
 
 
 def limits():
@@ -87,6 +88,10 @@ def failures():
 
     message = _message(lambda: pn.solve(problem(), network=(7, 7), callback=fail, comm=WORLD))
     assert message == "RuntimeError: only on one rank"
+
+    message = _message(lambda: pn.solve(problem(), steps=-WORLD.rank, comm=WORLD))
+    assert message.startswith("ProblemError: steps must be")
+    assert "same call" in _message(lambda: pn.solve(problem(), seed=WORLD.rank, comm=WORLD))
 
     # One row of the data, in the last rank's share, divides by zero.
     domain = pn.Box(x=(0, 1))

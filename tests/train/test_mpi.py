@@ -42,7 +42,9 @@ def test_on_ranks(tmp_path, ranks, check):
 
 
 def test_only_rank_0_prints_and_writes(tmp_path):
-    done = launch(2, *"-m pinnate solve poisson --steps 12 --mpi --json".split(), cwd=tmp_path)
+    done = launch(
+        2, *["-m", "pinnate", "solve", "poisson", "--steps", "12", "--mpi", "--json"], cwd=tmp_path
+    )
     assert json.loads(done.stdout)["steps"] == 12
     assert done.stderr.count("  0%|") == 1
     assert [path.name for path in tmp_path.iterdir()] == ["poisson.png"]

@@ -154,3 +154,10 @@ class Centred(nn.Module):
 def test_unfit_networks_are_refused(network, message):
     with pytest.raises(pn.ProblemError, match=message):
         objective(u.d(x, x, x) - 1, network=network)
+
+
+def test_too_many_channels_are_refused():
+    domain = pn.Box({f"x{i}": (0, 1) for i in range(8)})
+    mixed = pn.Field("w", *domain.coords).d(*domain.coords)
+    with pytest.raises(pn.ProblemError, match="256 channels, and the limit is 64"):
+        pn.Objective(pn.Problem(domain, [pn.Eq(mixed, 1)]))

@@ -194,10 +194,26 @@ def test_windows_carry_over_value_and_velocity():
     np.testing.assert_array_equal(again(u, t=TIMES), solution(u, t=TIMES))
 
 
-def test_a_span_too_long_for_one_network_is_cut_into_windows():
-    solution = pn.solve(oscillator(60), network=(6, 6), points=128, steps=700)
-    assert len(solution._pieces) >= 4
-    assert solution.report.relative_l2["u"] < 1e-2
+def test_a_path_that_one_network_loses_is_cut_into_windows():
+    from scipy.integrate import solve_ivp
+
+    domain = pn.Time(t=(0, 6))
+    (t,) = domain.coords
+    x, y = pn.Field("x", t), pn.Field("y", t)
+
+    def rates(_, state):
+        return [state[0] * (1.5 - state[1]), state[1] * (state[0] - 3)]
+
+    path = solve_ivp(rates, (0, 6), [10, 5], dense_output=True, rtol=1e-10, atol=1e-12).sol
+    both = pn.vector(x, y)
+    terms = [
+        pn.Eq(both.d(t), pn.vector(*rates(t, (x, y)))),
+        pn.Eq(both, np.array([10, 5]), on=domain.initial),
+    ]
+    problem = pn.Problem(domain, terms, exact={x: lambda t: path(t)[0]})
+    solution = pn.solve(problem, tolerance=1e-4, points=192)
+    assert len(solution._pieces) > 1
+    assert solution.report.relative_l2["x"] < 1e-3
 
 
 def test_windows_are_refused_where_marching_would_be_wrong():
@@ -221,7 +237,10 @@ def test_a_start_takes_on_the_new_transform():
     (t,) = domain.coords
     u = pn.Field("u", t, transform=lambda n: 2 + t * n)
     problem = pn.Problem(domain, [pn.Eq(u.d(t), -u)], exact={u: 2 * np.exp(-t)})
-    solution = pn.solve(problem, start=pn.solve(decay(), steps=10), steps=15)
+    with pytest.warns(pn.PinnateWarning, match="begins as another function"):
+        solution = pn.solve(problem, start=pn.solve(decay(), steps=10), steps=15)
+    plain = pn.solve(decay(), start=solution, steps=0)
+    np.testing.assert_array_equal(plain("u", t=TIMES), solution(u, t=TIMES))
     assert solution(u, t=0) == 2
     assert solution.report.relative_l2["u"] < 1e-6
     with pytest.raises(pn.ProblemError, match="differs"):

@@ -111,3 +111,62 @@ def test_minimize(kind):
     assert pn.solve(pn.Problem(domain, terms), steps=100, network=(8, 8))(value) == pytest.approx(
         expected, rel=1e-5
     )
+
+
+def interval():
+    domain = pn.Box(x=(0, 1))
+    (x,) = domain.coords
+    return domain, x, pn.Field("u", x), pn.Unknown("k", guess=0.0)
+
+
+def test_an_inequality_that_holds_at_first_is_still_enforced():
+    domain, _, _, k = interval()
+    terms = [pn.Eq(k, 2), pn.Eq(np.minimum(1 - k, 0), weight=1e6)]
+    with pytest.warns(pn.PinnateWarning):
+        assert pn.solve(pn.Problem(domain, terms), steps=20)[k] == pytest.approx(1, abs=1e-4)
+
+
+def test_a_condition_that_a_transform_contradicts_fails():
+    domain, x, _, _ = interval()
+    u = pn.Field("u", x, transform=lambda n: x * (1 - x) * n)
+    terms = [pn.Eq(u.d(x, x), 1), pn.Eq(u, 1, on=domain.boundary, name="ends")]
+    with pytest.warns(pn.PinnateWarning, match="'failed'.*'ends'"):
+        pn.solve(pn.Problem(domain, terms), steps=10)
+
+
+def test_terms_that_hold_but_for_rounding_do_no_harm():
+    domain, x, _, _ = interval()
+    u = pn.Field("u", x, transform=lambda n: np.sin(np.pi * x) * n)
+    identities = [pn.Eq(u, 0, on=domain.boundary), pn.Eq((u / 3) * (x + 3), u + u * x / 3)]
+    problem = pn.Problem(domain, [pn.Eq(u.d(x, x), -2), *identities], exact={u: x * (1 - x)})
+    report = pn.solve(problem, steps=16).report
+    assert report.verdict == "converged" and report.relative_l2["u"] < 1e-5
+    with pytest.raises(pn.ProblemError, match="nothing to solve"):
+        pn.solve(pn.Problem(domain, identities))
+
+
+def test_unknowns_are_judged_too():
+    domain, x, _, k = interval()
+    with pytest.warns(pn.PinnateWarning, match="'failed'"):
+        pn.solve(pn.Problem(domain, [pn.Minimize((k - 5) ** 2)]), steps=0)
+    far = pn.solve(pn.Problem(domain, [pn.Minimize(np.cosh(k - 20))]), tolerance=1e-8)
+    assert far[k] == pytest.approx(20, rel=1e-7)
+    xs = np.linspace(0, 1, 40)
+    with pytest.warns(pn.PinnateWarning, match="misses the data"):
+        pn.solve(pn.Problem(domain, [pn.Data(k * x, np.sin(20 * xs), x=xs)]), steps=10)
+
+
+def test_a_small_field_beside_a_large_one_is_resolved_before_the_tolerance_is_reached():
+    domain, x, u, _ = interval()
+    v = pn.Field("v", x)
+    terms = [pn.Eq(u, np.exp(-x)), pn.Eq(v, u - (1 - 1e-6) * np.exp(-x))]
+    problem = pn.Problem(domain, terms, exact={v: 1e-6 * np.exp(-x)})
+    assert pn.solve(problem, tolerance=1e-3).report.relative_l2["v"] < 1e-2
+
+
+def test_an_undetermined_field_is_noticed_even_if_it_comes_out_zero():
+    domain, x, u, _ = interval()
+    v = pn.Field("v", x)
+    with pytest.warns(pn.PinnateWarning) as caught:
+        pn.solve(pn.Problem(domain, [pn.Eq(u, np.exp(x)), pn.Eq(v.d(x))]), steps=40)
+    assert "do not pin down v" in str(caught[-1].message)

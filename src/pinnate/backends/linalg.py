@@ -5,7 +5,7 @@ that holds the blocks.
 """
 
 from collections.abc import Callable, Iterable
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import chain
 from typing import Any, Protocol
 
@@ -15,6 +15,7 @@ from .base import Array
 from .cuda.linalg import DeviceRoutines
 
 _PANEL = 64
+_ROWS_A_THREAD = 400
 
 #: Solves a damped system for a right-hand side.
 Solver = Callable[[Array], Array]
@@ -40,6 +41,27 @@ def _routine(name: str, dtype: np.dtype) -> Any:
     return getattr(blas, name, None) or getattr(lapack, name)
 
 
+@cache
+def _blas() -> Any:
+    import scipy.linalg  # noqa: F401 (the controller finds only the libraries that are loaded)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+def _factorise(name: str, size: int, *args: Any, **options: Any) -> Any:
+    """Call a LAPACK routine on no more threads than a matrix of this `size` can keep busy.
+
+    Its threads meet at every panel, and spin as they wait. On a busy machine that makes a small
+    factorisation tens of times slower than one thread is.
+    """
+    routine, useful = _routine(name, args[-1].dtype), max(1, size // _ROWS_A_THREAD)
+    if all(library.num_threads <= useful for library in _blas().lib_controllers):
+        return routine(*args, **options)
+    with _blas().limit(limits=useful):
+        return routine(*args, **options)
+
+
 class _HostRoutines:
     """All on SciPy's BLAS, because NumPy brings a second one, whose idle threads would compete."""
 
@@ -56,21 +78,19 @@ class _HostRoutines:
         """The upper factor of `matrix` + damping · I, if it has one."""
         damped = matrix.copy("F")
         damped.flat[:: len(damped) + 1] += damping
-        upper, failed = _routine("potrf", damped.dtype)(damped, clean=0, overwrite_a=1)
+        upper, failed = _factorise("potrf", len(damped), damped, clean=0, overwrite_a=1)
         return None if failed else upper
 
     def absorb(self, upper: Array, block: Array) -> Array:
         """The upper factor of RᵀR + B Bᵀ. Both operands may be overwritten."""
-        tpqrt, panel = _routine("tpqrt", upper.dtype), min(_PANEL, len(upper))
-        return tpqrt(0, panel, upper, block.T, overwrite_a=1, overwrite_b=1)[0]
+        size, panel = len(upper), min(_PANEL, len(upper))
+        return _factorise("tpqrt", size, 0, panel, upper, block.T, overwrite_a=1, overwrite_b=1)[0]
 
     def damp(self, upper: Array, damping: float) -> Array:
         """The upper factor of RᵀR + damping · I."""
         size, root = len(upper), np.zeros_like(upper)
         root.flat[:: size + 1] = np.sqrt(damping)
-        return _routine("tpqrt", upper.dtype)(size, min(_PANEL, size), upper, root, overwrite_b=1)[
-            0
-        ]
+        return _factorise("tpqrt", size, size, min(_PANEL, size), upper, root, overwrite_b=1)[0]
 
     def solver(self, upper: Array) -> Solver:
         trsv = _routine("trsv", upper.dtype)

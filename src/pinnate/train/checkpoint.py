@@ -11,6 +11,7 @@ import numpy as np
 from .. import graph as g
 from ..errors import FormatError, ProblemError
 from ..io import check_writable, reading
+from ..pde.lower.ansatz import checked_network
 from ..pde.lower.task import Task, draw_inputs
 from .budget import Context
 from .settings import Settings
@@ -26,7 +27,7 @@ _SECONDS, _SHARE = 2.0, 0.05
 
 def _network_words(network: Any) -> str:
     """A callable has no name that is safe to compare, so all of them count as one."""
-    return "callable" if callable(network) else str(network and np.ravel(network).tolist())
+    return "callable" if callable(network) else str(checked_network(network))
 
 
 def fingerprint(task: Task, settings: Settings) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from ..errors import warn
 from ..pde import Problem
 from ..pde.lower.scaling import Scale, find_scales
 from ..pde.lower.task import Task
@@ -12,7 +13,7 @@ from ..pde.lower.trial import Trial
 from . import verdict, windows
 from .budget import Context
 from .checkpoint import Checkpoint
-from .estimate import Estimate, estimate, estimate_work
+from .estimate import Estimate, estimate
 from .monitor import Monitor
 from .rescaling import carried
 from .saving import trial_from, trial_record
@@ -62,6 +63,12 @@ class Course:
         self._settings, self._budget = context.settings, context.budget
         self._team, self._task = context.machine.team, Task.of(problem)
         self._starts, guesses = starting_point(self._settings.start, problem)
+        if len(self._starts) > 1 and (fault := windows.obstacle(self._task)):
+            warn(
+                "start= was solved in time windows, and this problem cannot be, because "
+                f"{fault}. The fields begin afresh."
+            )
+            self._starts = []
         times = windows.planned(self._task, self._settings.windows, self._starts)
         is_free = self._settings.windows is None and not self._starts
         scales = self._team.agree(find_scales(self._task, guesses))
@@ -126,8 +133,7 @@ class Course:
         search, budget, window = self._search, self._budget, self._window
         while True:
             self._checkpoint.save_if_due(self._unfinished, self._state)
-            reserve = estimate_work(len(search.leader.theta)) + window.last_work
-            reserve *= budget.steps > window.first_step
+            reserve = window.last_work and search.leader.estimate_work + window.last_work
             if reason := self._monitor.stop_reason or self._reached():
                 return reason
             # However short a window is, those after it depend on its finding the solution.
@@ -155,8 +161,12 @@ class Course:
         has_floor = leader.system.trust < 1 or bool(leader.system.energies)
         residual = math.sqrt(abs(leader.score))
         if has_floor or window.ratio * residual < tolerance:
-            error = self._estimate(leader).worst / self._share()
-            if error <= min(tolerance, verdict.CONVERGED) / 2 and search.bias <= tolerance:
+            found = self._estimate(leader)
+            error = found.worst / self._share()
+            is_clear = search.bias <= tolerance and not any(
+                a.is_faint for a in found.accuracy.values()
+            )
+            if is_clear and error <= min(tolerance, verdict.CONVERGED) / 2:
                 return "tolerance reached"
             window.ratio = error / (residual or 1.0)
             window.next_estimate = steps + max(12, steps // 5)
@@ -182,7 +192,7 @@ class Course:
 
     def _estimate(self, stage: Stage, task: Task | None = None) -> Estimate:
         if task is not None or self._known is None or self._known[0] != stage.score:
-            work, rng = estimate_work(len(stage.theta)), self._context.side_rng()
+            work, rng = stage.estimate_work, self._context.side_rng()
             is_late = self._settings.seconds is not None and self._budget.used(work) > 1.1
             hurry = is_late or bool(self._monitor.stop_reason)
             found = estimate(task or self._search.task, stage.best, stage.system, rng, hurry)

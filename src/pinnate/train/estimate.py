@@ -40,7 +40,7 @@ _MOST_PLAY = 1e-2
 
 
 class Accuracy(NamedTuple):
-    """Root mean squares for one field.
+    """Root mean squares for one field or unknown.
 
     `size` is what it was expected to vary by, and `play` how far the terms let it move.
     """
@@ -56,23 +56,28 @@ class Accuracy(NamedTuple):
         return self.norm <= min(30 * self.error + self.play, 1e-4 * self.size)
 
     @property
+    def is_faint(self) -> bool:
+        """Whether it is zero as far as can be told, and yet not to many digits."""
+        return self.is_zero and self.norm > 1e-7 * self.size
+
+    @property
     def _reference(self) -> float:
         return self.size if self.is_zero else self.norm
 
     @property
     def relative(self) -> float:
-        relative = self.error / self._reference
+        relative = self.error / (self._reference or 1e-300)
         return relative if math.isfinite(relative) else math.inf
 
     @property
     def is_loose(self) -> bool:
-        return self.play > _MOST_PLAY * self._reference and not self.is_zero
+        return self.play > _MOST_PLAY * self._reference
 
     @property
     def reported(self) -> float:
         """The relative error; for a field that is zero, the error itself."""
         if self.is_loose:
-            return max(self.relative, min(self.play / self.norm, 1.0))
+            return max(self.relative, min(self.play / self._reference, 1.0))
         return self.error if self.is_zero else self.relative
 
 
@@ -94,10 +99,15 @@ class Estimate:
         return max((own.relative for own in self.accuracy.values()), default=0.0)
 
 
-def estimate_work(weights: int) -> float:
-    """Roughly the operations that `estimate` takes for a trial of this many weights."""
-    size = max(weights * _WIDER**2, _LEAST_WEIGHTS) if weights <= _MOST_WEIGHTS else _LEAST_WEIGHTS
-    return 9 * size**3 + 4000 * size**2
+def estimate_work(system: System, growth: float = 1.0) -> float:
+    """Roughly the operations of `estimate`, once the system has `growth` times its weights."""
+    weights = len(system.trial.theta)
+    size = weights * growth * _WIDER**2 if weights <= _MOST_WEIGHTS else 0
+    size = max(size, _LEAST_WEIGHTS)
+    data = sum(b.count * b.function.size for b in system.blocks if b.terms[0].kind == "data")
+    interior = max([1, *[b.batch.count for b in system.blocks if b.terms[0].kind != "data"]])
+    kernels = 60 * system.cost * min(2.5 * size / interior, 10) * max(size / weights, 1)
+    return system.team.agree(9 * size**3 + (3000 + 3 * data) * size**2 + kernels)
 
 
 def _enriched(trial: Trial, task: Task, rng: np.random.Generator, most: int) -> Trial:
@@ -171,7 +181,8 @@ def estimate(
     Each rank does all of this alone, and all take the figures of rank 0.
     """
     machine = Machine(trained_on.machine.backend, np.dtype(float))
-    task = replace(task, residuals=tuple(replace(r, points=None) for r in task.residuals))
+    residuals = tuple(replace(r, points=None) for r in task.residuals)
+    task = replace(task, residuals=residuals, quadrature_level=1)
     rich = _enriched(trial, task, rng, 2 * _LEAST_WEIGHTS if hurry else _MOST_WEIGHTS)
     count = default_points(task, len(rich.theta), limited=False)
     system = System(task, rich, machine, rng, count, trained_on.weights, trained_on.trust)
@@ -196,6 +207,7 @@ def _solve_for_error(system: System, trial: Trial, rng: np.random.Generator) -> 
     matrix = linalg.Triangle(system.jacobian(near), len(near), near.dtype)
     if not math.isfinite(_norm(source) + matrix.largest):
         lost = {n: Accuracy(math.inf, norms[n], f.size, 0.0) for n, f in trial.fields.items()}
+        lost |= dict.fromkeys(trial.unknowns, Accuracy(math.inf, 1.0, 1.0, 0.0))
         return Estimate(lost, dict.fromkeys(trial.unknowns, math.nan), 1.0, trial.frozen())
     loss = 1e-14 * system.trust**2 if system.energies else _equations_norm(system, source) ** 2
     dampings = [max(min(loss, 1e-8) * share, 1e-28 * matrix.largest, 1e-300) for share in _DAMPINGS]
@@ -204,7 +216,8 @@ def _solve_for_error(system: System, trial: Trial, rng: np.random.Generator) -> 
     gradient = system.pull(near, source)
     steps = [-firm(gradient), -soft(gradient)]
     loosest = soft(machine.put(_field_gradient(basis, points, rng)))
-    stderr = _standard_errors(system, basis, soft, dampings[-1], source)
+    slopes = {name: machine.put(_slope(basis, name)) for name in trial.unknowns}
+    stderr = _standard_errors(system, near, slopes, soft, dampings[-1], source)
 
     # Other points choose the damping, so that an overfitted correction is not believed.
     system.redraw(theta, rng)
@@ -223,8 +236,12 @@ def _solve_for_error(system: System, trial: Trial, rng: np.random.Generator) -> 
         # What the correction leaves of the residual is taken to do as much harm as the rest.
         error = max(errors[name] / max(1 - unexplained, 0.3), 1e-16 * norms[name])
         is_free = gains[name] * system.trust > _LOOSE * field.size
-        play = gains[name] * max(before, 1e-16) if is_free else 0.0
+        play = gains[name] * max(before, 1e-10) if is_free else 0.0
         accuracy[name] = Accuracy(error, norms[name], field.size, play)
+    for name, slope in slopes.items():
+        # A move within the noise of the data is no error of training.
+        move = abs(float(slope @ steps[best])) - (stderr[name] if stderr[name] > 0 else 0.0)
+        accuracy[name] = Accuracy(max(move, 0.0), abs(trial.value(name)), _norm(slope), 0.0)
     return Estimate(accuracy, stderr, unexplained, _sum(trial.frozen(), correction))
 
 
@@ -255,17 +272,24 @@ def _noise(system: System, residuals: Array) -> Array | None:
     return system.machine.put(noise) if data else None
 
 
+def _slope(trial: Trial, unknown: str) -> np.ndarray:
+    """The gradient of an unknown for the weights."""
+    slopes = pull_back([trial.unknowns[unknown]], [g.constant(1.0)], list(trial.weights))
+    graphs = [slope or g.zeros_like(w) for slope, w in zip(slopes, trial.weights, strict=True)]
+    return np.concatenate([np.ravel(x) for x in g.evaluate(graphs, trial.weights)])
+
+
 def _standard_errors(
-    system: System, trial: Trial, solve: linalg.Solver, damping: float, residuals: Array
+    system: System,
+    theta: Array,
+    slopes: Mapping[str, Array],
+    solve: linalg.Solver,
+    damping: float,
+    residuals: Array,
 ) -> dict[str, float]:
     """How far the noise of the data moves each unknown, to first order."""
-    machine, noise, errors = system.machine, _noise(system, residuals), {}
-    for name, node in trial.unknowns.items():
-        slopes = pull_back([node], [g.constant(1.0)], list(trial.weights))
-        graphs = [slope or g.zeros_like(w) for slope, w in zip(slopes, trial.weights, strict=True)]
-        slope = machine.put(
-            np.concatenate([np.ravel(x) for x in g.evaluate(graphs, trial.weights)])
-        )
+    noise, errors = _noise(system, residuals), {}
+    for name, slope in slopes.items():
         response = solve(slope)
         # Where the terms leave a direction free, only the damping holds it.
         if damping * float(response @ response) > 0.9 * float(response @ slope):
@@ -273,5 +297,5 @@ def _standard_errors(
         elif noise is None:
             errors[name] = math.nan
         else:
-            errors[name] = _norm(_times(system, machine.put(trial.theta), [response])[0] * noise)
+            errors[name] = _norm(_times(system, theta, [response])[0] * noise)
     return errors

@@ -17,7 +17,7 @@ from ..optim.base import Descent, Optimizer
 from ..pde import Problem
 from ..pde.lower.ansatz import checked_network
 from ..pde.lower.machine import Machine
-from ..pde.lower.team import Ranks
+from ..pde.lower.team import Team
 
 _OPTIMIZERS = {
     "lm": optim.LevenbergMarquardt,
@@ -43,7 +43,6 @@ class Settings:
     checkpoint: Any = None
     callback: Callable[[Any], Any] | None = None
     progress: bool | None = None
-    comm: Any = None
 
     @staticmethod
     def of(problem: Problem, given: Mapping[str, Any]) -> Settings:
@@ -72,13 +71,14 @@ class Settings:
             value = getattr(self, name)
             if value is not None and not (isinstance(value, Integral) and int(value) >= least):
                 raise ProblemError(f"{name} must be a whole number from {least}, not {value!r}.")
+            object.__setattr__(self, name, value if value is None else int(value))
         if self.callback is not None and not callable(self.callback):
             raise ProblemError(
                 f"callback must be a function of one argument, not {self.callback!r}."
             )
         if not isinstance(self.checkpoint, str | os.PathLike | None):
             raise ProblemError(f"checkpoint must be the path of a file, not {self.checkpoint!r}.")
-        checked_network(self.network)
+        object.__setattr__(self, "network", checked_network(self.network))
         self.optimizers()
 
     def optimizers(self) -> list[Optimizer]:
@@ -88,16 +88,11 @@ class Settings:
         is_list = isinstance(self.optimizer, list | tuple) and self.optimizer
         return [_optimizer(entry) for entry in (self.optimizer if is_list else [self.optimizer])]
 
-    def machine(self) -> Machine:
+    def machine(self, team: Team | None = None) -> Machine:
         if not any(self.dtype == t.__name__ or self.dtype == t for t in (np.float32, np.float64)):
             raise ProblemError(f'dtype must be "float64" or "float32", not {self.dtype!r}.')
-        if self.comm is None:
-            return Machine(backends.select(self.device), np.dtype(self.dtype))
-        if not hasattr(self.comm, "allgather"):
-            raise ProblemError(f"comm must be an mpi4py communicator, not {self.comm!r}.")
-        team = Ranks(self.comm)
-        with team.together():
-            team.backend = backends.select(self.device, team.local_rank())
+        team = team or Team()
+        team.backend = backends.select(self.device, team.local_rank())
         return Machine(team.backend, np.dtype(self.dtype), team)
 
 

@@ -13,7 +13,8 @@ from ..errors import ProblemError, warn
 from ..expr import Expr, coordinate_node, coordinates, keyword_points, names_read
 from ..io import read_archive, reading, write_archive
 from ..io.files import PathLike
-from ..pde import Problem, Unknown, expand, unknown_node
+from ..pde import Field, Problem, Unknown, expand, unknown_node
+from ..pde.lower.trial import Function
 from ..pde.symbols import readings
 from . import sampling
 from .export import export
@@ -271,10 +272,20 @@ def starting_point(start: Any, problem: Problem) -> tuple[list[Piece], dict[str,
                 f"The field {name} of start= differs from the problem's in its coordinates, its "
                 "periods, or being complex or positive. Make them agree, or rename one of them."
             )
-    pieces = [
-        Piece(
-            end, replace(trial, fields={n: trial.fields[n] for n in shared}, unknowns={}).pruned()
-        )
-        for end, trial in start._pieces
-    ]
+    values = {unknown_node(n): g.constant(value) for n, value in start.report.unknowns.items()}
+
+    def inherited(old: Function, field: Field) -> Function:
+        """A new transform is a constraint, so it acts on what the old one acted on."""
+        if not field.has_transform:
+            return old._replace(inner=tuple(g.substitute(old.parts, values)))
+        if old.parts == old.inner:
+            warn(
+                f"{field.name} has a transform that start= lacks, so it begins as another function."
+            )
+        return old
+
+    pieces = []
+    for end, trial in start._pieces:
+        fields = {name: inherited(trial.fields[name], problem.fields[name]) for name in shared}
+        pieces.append(Piece(end, replace(trial, fields=fields, unknowns={}).pruned()))
     return pieces if shared else [], guesses

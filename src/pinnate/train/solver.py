@@ -6,9 +6,12 @@ from collections.abc import Callable
 from typing import Any
 
 from ..backends.cuda import enough_memory
-from ..errors import warn
+from ..errors import ProblemError, warn
 from ..pde import Problem
+from ..pde.lower.task import Task
+from ..pde.lower.team import Ranks, Team
 from .budget import Context
+from .checkpoint import fingerprint
 from .course import Course
 from .settings import Settings
 from .solution import Solution
@@ -59,13 +62,25 @@ def solve(
     >>> pn.solve(problem, steps=20).report.verdict
     'converged'
     """
-    given = {name: value for name, value in locals().items() if name != "problem"}
+    given = {name: value for name, value in locals().items() if name not in ("problem", "comm")}
     started = time.perf_counter()
-    settings = Settings.of(problem, given)
-    machine = settings.machine()
-    with machine.team.together():
-        solution = Course(problem, Context(settings, machine, started)).run()
+    team = Team() if comm is None else Ranks(comm)
+    with team.together():
+        settings = Settings.of(problem, given)
+        if team.size > 1:
+            _require_same_call(problem, settings, team)
+        solution = Course(problem, Context(settings, settings.machine(team), started)).run()
     report = solution.report
-    if report.notes and machine.team.rank == 0:
+    if report.notes and team.rank == 0:
         warn(f"The verdict is {report.verdict!r}. {' '.join(report.notes)}")
     return solution
+
+
+def _require_same_call(problem: Problem, settings: Settings, team: Team) -> None:
+    limits = settings.seconds, settings.steps, settings.tolerance, settings.device
+    files = settings.start is None, settings.checkpoint is None
+    if len(set(team.gather((fingerprint(Task.of(problem), settings), limits, files)))) > 1:
+        raise ProblemError(
+            "The MPI ranks called solve with different problems or arguments. Give every rank the "
+            "same call, with all of the data and one seed: solve shares the points out itself."
+        )

@@ -10,6 +10,7 @@ from ..optim.base import Descent, Optimizer
 from ..pde.lower.system import System
 from ..pde.lower.trial import Trial
 from .budget import Context
+from .estimate import estimate_work
 
 #: After this many returns to the best state from a loss that is not finite, a stage gives up.
 _MOST_RETREATS = 5
@@ -35,7 +36,7 @@ class Stage:
             2 if self.is_gauss_newton else 100 if isinstance(optimizer, Descent) else 250
         )
         self.steps = self._checked = self._retreats = 0
-        self.work = 0.0
+        self.work, self.estimate_work = 0.0, estimate_work(system)
         #: The best score after each check.
         self.scores: list[float] = []
         system.require_finite(self.theta)

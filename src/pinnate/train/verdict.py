@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..pde import Problem
+from ..pde import Problem, Residual
 from ..pde.lower.blocks import NOT_FINITE_CURE, place
 from ..pde.lower.system import System
 from ..pde.lower.task import Task, draw_inputs
@@ -51,11 +51,17 @@ def outcome(
     for block in system.blocks:
         inputs, count = draw_inputs(block.terms[0], min(max(2 * block.count, 2048), 20_000), rng)
         values = system.machine.get(block.function.bind(inputs, count, level=1).values(theta))
+        weights = np.concatenate([system.weights[term.name] for term in block.terms])
+        if not weights.all():  # a row that training could not move counts in full if it is not met
+            sizes = block.magnitudes(theta, inputs, count)
+            weights = np.divide(1, sizes, out=weights, where=(weights == 0) & (sizes > 0))
         for term in block.terms:
-            rows, values = np.split(values, [len(term.rows)])
+            (rows, values), (own, weights) = (
+                np.split(a, [len(term.rows)]) for a in (values, weights)
+            )
             with np.errstate(all="ignore"):
                 found[term.name] = math.sqrt(np.sum(rows**2, 0).mean())
-                weighted = np.sum((rows * system.weights[term.name][:, None]) ** 2, 0)
+                weighted = np.sum((rows * own[:, None]) ** 2, 0)
             if term.kind == "equation":
                 size = math.sqrt(weighted.mean()) if np.isfinite(weighted).all() else math.inf
                 worst = max(
@@ -106,9 +112,9 @@ def _residuals(outcomes: Sequence[Outcome]) -> dict[str, float]:
 
 def _doubts(task: Task, accuracy: dict[str, Accuracy], last: Outcome) -> Iterator[str]:
     """What is wrong with the problem, as opposed to the training."""
-    names = list(accuracy)
+    names = list(task.fields)
     free = [name for name, error in last.stderr.items() if math.isinf(error)]
-    if names and all(own.is_zero for own in accuracy.values()):
+    if names and all(accuracy[name].is_zero for name in names):
         yield (
             f"The trivial solution {' = '.join(names)} = 0 was found. If another is wanted, add a "
             f"term that rules this one out, such as Eq(integral({names[0]}**2, over=domain), 1)."
@@ -126,15 +132,29 @@ def _doubts(task: Task, accuracy: dict[str, Accuracy], last: Outcome) -> Iterato
             "for a missing boundary or initial condition, a free constant (as of a pressure), or "
             "too little data."
         )
+    elif faint := [name for name in names if accuracy[name].is_faint]:
+        yield (
+            f"{faint[0]} cannot be told from zero: it is about {accuracy[faint[0]].norm:.0e}, and "
+            "so may its error be. If that matters, train for longer."
+        )
     for term in task.residuals:
-        if (
-            term.has_sigma
-            and (sigmas := last.residuals[term.name] / len(term.rows) ** 0.5) > _MOST_SIGMAS
-        ):
-            yield (
-                f"The data {term.name!r} lie {sigmas:.3g} sigma from the fit on average. The "
-                "model does not explain them, or sigma is too small."
-            )
+        if term.kind == "data":
+            yield from _doubts_of_fit(term, last.residuals[term.name])
+
+
+def _doubts_of_fit(term: Residual, misfit: float) -> Iterator[str]:
+    values = [column for x, column in term.columns.items() if x.attr[0] == "value"]
+    spread = math.sqrt(sum(column.var() for column in values))
+    if term.has_sigma and (sigmas := misfit / math.sqrt(len(term.rows))) > _MOST_SIGMAS:
+        yield (
+            f"The data {term.name!r} lie {sigmas:.3g} sigma from the fit on average. The model "
+            "does not explain them, or sigma is too small."
+        )
+    elif not term.has_sigma and len(values[0]) > 4 and misfit > 0.7 * spread > 0:
+        yield (
+            f"The fit misses the data {term.name!r} by {misfit:.3g}, and they vary by only "
+            f"{spread:.3g}. Check the model and the guesses, or give sigma= if this is noise."
+        )
 
 
 def _advice(reason: str, task: Task, settings: Settings) -> str:
@@ -161,7 +181,10 @@ def _judge(
     elif error > min(settings.tolerance or 1, CONVERGED) or residual > _SMALL_RESIDUAL:
         largest = f" The residual is largest in {term!r}{where}." if term else ""
         advice = _advice(reason, task, settings)
-        notes.append(f"The estimated relative error is {error:.1e}.{largest} {advice}")
+        stated = (
+            f"The estimated relative error is {error:.1e}." if error else "The terms are not met."
+        )
+        notes.append(f"{stated}{largest} {advice}")
     has_failed = error > _FAILED or residual > _LARGE_RESIDUAL
     return "failed" if has_failed else "doubtful" if notes else "converged", notes
 
@@ -186,7 +209,7 @@ def conclude(
         seconds=context.budget.seconds,
         backend=outcomes[-1].backend,
         residuals=_residuals(outcomes),
-        estimated_error={name: own.reported for name, own in _accuracy(outcomes).items()},
+        estimated_error={name: _accuracy(outcomes)[name].reported for name in task.fields},
         relative_l2=relative,
         max_error=largest,
         unknowns={name: whole.value(name) for name in whole.unknowns},

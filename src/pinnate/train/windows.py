@@ -54,10 +54,7 @@ def planned(task: Task, count: int | None, starts: Sequence[Piece]) -> list[floa
         return []
     time = time_axis(task.domain.axes)
     if (fault := obstacle(task)) or time is None:
-        raise ProblemError(
-            f"This problem cannot be solved in time windows, because {fault}. Leave out windows=, "
-            "and any start= that was solved in windows."
-        )
+        raise ProblemError(f"Leave out windows=: this problem cannot be cut, because {fault}.")
     if len(starts) < 2:
         return np.linspace(time.low, time.high, (count or 1) + 1).tolist()
     if count not in (None, len(starts)):

@@ -25,7 +25,11 @@ def checked_network(network: Any) -> Any:
     """`network` as None, a tuple of widths or a callable."""
     if network is None or callable(network) and not isinstance(network, Module):
         return network
-    widths = np.atleast_1d(network) if isinstance(network, int | tuple | list) else np.zeros(0)
+    widths = (
+        np.atleast_1d(network)
+        if isinstance(network, int | tuple | list | np.ndarray)
+        else np.zeros(0)
+    )
     if widths.dtype.kind != "i" or widths.ndim != 1 or (widths < 1).any():
         raise ProblemError(
             "network is a tuple of hidden widths such as (20, 20), or a callable (n_in, n_out, "

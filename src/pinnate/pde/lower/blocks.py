@@ -1,18 +1,18 @@
 """Terms that share their points, as weighted residuals of the parameters."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from ...backends.base import Array
 from ...errors import TrainingError
-from ...expr import Axis, coordinate_node
+from ...expr import coordinate_node
 from ..residuals import Residual
 from .machine import Machine
 from .pointwise import Batch, Inputs, PointFunction
-from .task import NOISE, draw_inputs, nudged
+from .task import NOISE, Task, draw_inputs, nudged
 from .trial import Trial
 
 #: A block of the Jacobian holds about this many numbers, and at least `_LEAST_COLUMNS` residuals.
@@ -25,6 +25,8 @@ _MOST_CANDIDATES = 200_000
 _TURNOVER = 0.25
 #: With fewer points than this for each rank, every rank takes them all.
 _LEAST_SHARE = 8
+#: The most numbers in the Jacobian that measures a row's sensitivity.
+_PROBE_ENTRIES = 1 << 21
 
 NOT_FINITE_CURE = (
     "Look for a division by zero, or for sqrt, log or a power of a negative number. If a field or "
@@ -52,13 +54,15 @@ class Block:
     """
 
     def __init__(
-        self, terms: Sequence[Residual], count: int, trial: Trial, machine: Machine
+        self, terms: Sequence[Residual], count: int, trial: Trial, machine: Machine, task: Task
     ) -> None:
         self.terms, self.count, self._machine = terms, count, machine
         self.owners = [term for term in terms for _ in term.rows]
         rows = trial.realise([row for term in terms for row in term.rows])
         self.function = PointFunction(rows, trial.parameters, machine.backend, machine.dtype)
         self.weights = np.ones(len(rows))
+        self._is_interior = task.is_interior(terms[0])
+        self._axes, self._level = task.domain.axes, task.quadrature_level
         #: The points that were picked for their large residuals, newest first.
         self.followers: Inputs = {}
 
@@ -70,9 +74,10 @@ class Block:
         """This rank's part of the points, and how many ranks hold each point."""
         team = self._machine.team
         if count < _LEAST_SHARE * team.size:
-            return self.function.bind(inputs, count), team.size
+            return self.function.bind(inputs, count, self._level), team.size
         low, high = (count * rank // team.size for rank in (team.rank, team.rank + 1))
-        return self.function.bind({x: v[low:high] for x, v in inputs.items()}, high - low), 1
+        own = {x: v[low:high] for x, v in inputs.items()}
+        return self.function.bind(own, high - low, self._level), 1
 
     def use(self, inputs: Inputs, count: int) -> None:
         self._inputs, self.count = inputs, count
@@ -92,19 +97,60 @@ class Block:
         self.followers = dict(zip(self._inputs, state["followers"], strict=False))
         self.use(dict(zip(self._inputs, state["points"], strict=True)), self.count)
 
-    def sensitivities(
-        self, theta: Array, rng: np.random.Generator, axes: tuple[Axis, ...]
+    def _sizes(
+        self,
+        measure: Callable[[Batch, Array], Iterable[Array]],
+        theta: Array,
+        inputs: Inputs,
+        count: int,
     ) -> np.ndarray:
-        """How strongly each row answers the parameters; 0 if only through rounding."""
-        inputs, count = draw_inputs(self.terms[0], 96, rng, most=256)
+        """The size of a `measure` of each row; 0 where it is only rounding.
+
+        Rounding changes wholly with the last bits of the weights and of interior points, or is
+        dwarfed by a small move off a boundary.
+        """
         batch = self.function.bind(inputs, count)
-        self.require_finite(batch, theta)
-        norms = batch.row_norms(theta)
+        moved = self.function.bind(nudged(inputs, self._axes), count)
+        jitter = 1 + 8 * float(np.finfo(theta.dtype).eps)
+        beside = {x: v * jitter for x, v in inputs.items()} if self._is_interior else inputs
+        near = self.function.bind(beside, count)
+        sizes = []
+        for own, twin, other in zip(
+            measure(batch, theta), measure(near, theta * jitter), measure(moved, theta), strict=True
+        ):
+            size = batch.rms(own)
+            is_noise = batch.rms(twin - own) > 0.3 * size or batch.rms(other) > NOISE * size
+            sizes.append(0.0 if is_noise else size)
+        return np.array(sizes)
+
+    def magnitudes(self, theta: Array, inputs: Inputs, count: int) -> np.ndarray:
+        """The root mean square of each row, unweighted; 0 if it is only rounding."""
+        return self._sizes(Batch.values, theta, inputs, count)
+
+    def sensitivities(self, theta: Array, rng: np.random.Generator, insist: bool) -> np.ndarray:
+        """How strongly each row answers the parameters.
+
+        A row may be flat just here, as an inequality that holds is. To `insist` is to look at more
+        points and at other parameters, and at last to take the size of the row itself.
+        """
+        term, most = self.terms[0], max(4, _PROBE_ENTRIES // len(theta))
+        inputs, count = draw_inputs(term, min(96, most), rng, most=min(256, most))
+        self.require_finite(self.function.bind(inputs, count), theta)
+        norms = self._sizes(Batch.jacobians, theta, inputs, count)
         if not np.isfinite(norms).all():
             name = self.owners[np.argmin(np.isfinite(norms))].name
             raise TrainingError(f"The term {name!r} has no finite derivative. {NOT_FINITE_CURE}")
-        moved = self.function.bind(nudged(inputs, axes), count).row_norms(theta)
-        return np.where(moved > NOISE * norms, 0.0, norms)
+        if insist and not norms.all():
+            points = draw_inputs(term, min(2048, most), rng, most=most)
+            direction = self._machine.put(rng.normal(size=len(theta)))
+            for reach in (0, 1, -1, 10, -10, 1000, -1000):
+                with np.errstate(all="ignore"):
+                    found = self._sizes(Batch.jacobians, theta + reach * direction, *points)
+                norms = np.where(norms > 0, norms, np.nan_to_num(found, posinf=0.0))
+                if norms.all():
+                    return norms
+            norms = np.where(norms > 0, norms, np.nan_to_num(self.magnitudes(theta, *points)))
+        return norms
 
     def redraw(self, theta: Array, rng: np.random.Generator) -> np.ndarray:
         """Move to new points. Returns each row's loss at points that were not trained on.

@@ -4,6 +4,7 @@ A Laplacian in d dimensions then costs d + 2 channels, not 2d + 1, and u_t - ν 
 channel for t.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import product
@@ -11,7 +12,11 @@ from typing import NamedTuple
 
 from ... import graph as g
 from ...ad.derive import Derivation, varying_operands
+from ...errors import ProblemError
 from ...graph import Node
+
+#: The most channels for one derivative, whose graph grows faster still, and for all together.
+MOST_CHANNELS_OF_ONE, MOST_CHANNELS = 64, 2048
 
 
 class Combination(NamedTuple):
@@ -69,6 +74,22 @@ def _lower_channels(jet: Node) -> set[tuple]:
     return _channels([jet]) - {(jet.args, tuple(jet.attr.orders))}
 
 
+def _require_few_channels(readings: Sequence[Node]) -> None:
+    for jet in readings:
+        if (count := math.prod(order + 1 for order in jet.attr.orders)) > MOST_CHANNELS_OF_ONE:
+            raise ProblemError(
+                f"A derivative of {jet.attr.field.name} of order {sum(jet.attr.orders)} needs "
+                f"{count:,} channels, and the limit is {MOST_CHANNELS_OF_ONE}. Give a lower "
+                "derivative a field of its own, and tie the two with an Eq."
+            )
+    if (count := len(_channels(readings))) > MOST_CHANNELS:
+        raise ProblemError(
+            f"The derivatives of {readings[0].attr.field.name} on one region need {count:,} "
+            f"channels, and the limit is {MOST_CHANNELS:,}. Use fewer coordinates or mixed "
+            "derivatives."
+        )
+
+
 def _drop_zeros(node: Node) -> Node:
     """Remove what is left of the terms that moved into a combination."""
     zero = [g.uniform_value(a) == 0 for a in node.args]
@@ -83,6 +104,7 @@ def _drop_zeros(node: Node) -> Node:
 
 def collapse(rows: Sequence[Node]) -> list[tuple[Node, list[Combination]]]:
     """Each row as a remainder plus combinations, if that takes fewer channels in all."""
+    _require_few_channels(jets(rows))
     linear = [_linear_terms(row) for row in rows]
     kept = [
         j for row, terms in zip(rows, linear, strict=True) for j in jets([row]) if j not in terms

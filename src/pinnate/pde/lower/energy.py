@@ -118,7 +118,10 @@ class Energy:
 
     def _expansions(self, theta: Array) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """For each site: the readings, and the energy's gradient and Hessian for them by point."""
-        self._sizes = self._sizes or [site.batch.row_norms(theta) + 1e-100 for site in self._sites]
+        self._sizes = self._sizes or [
+            np.array([site.batch.rms(rows) + 1e-100 for rows in site.batch.jacobians(theta)])
+            for site in self._sites
+        ]
         shares: dict[Node | None, float] = {None: 1.0}
         for site, sizes in zip(self._sites, self._sizes, strict=True):
             z = site.values(theta)

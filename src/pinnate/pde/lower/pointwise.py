@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -204,12 +205,13 @@ class Batch:
         for integral, own in zip(self._integrals, inner, strict=True):
             integral.add_rows(theta, own, start, out)
 
-    def row_norms(self, theta: Array) -> np.ndarray:
-        """For each output, the root mean square length of its Jacobian rows. For small batches."""
-        size, dtype = self.function.size, self.function.dtype
-        rows = self.xp.empty((len(theta), self.count), dtype)
-        norms = []
-        for unit in self.xp.eye(size, dtype=dtype):
+    def jacobians(self, theta: Array) -> Iterator[Array]:
+        """The Jacobian rows of each output in turn, in float64. For small batches."""
+        for unit in self.xp.eye(self.function.size, dtype=theta.dtype):
+            rows = self.xp.empty((len(theta), self.count), theta.dtype)
             self.rows(theta, self.xp.repeat(unit[:, None], self.count, 1), 0, rows)
-            norms.append(float(self.xp.linalg.norm(rows.astype(FLOAT64))))
-        return np.array(norms) / np.sqrt(self.count)
+            yield rows.astype(FLOAT64)
+
+    def rms(self, array: Array) -> float:
+        """The root mean square, over the points, of the length of an output or of its rows."""
+        return math.sqrt(float((array * array).sum()) / self.count)

@@ -75,7 +75,7 @@ class System:
                 key = term.name if term.region is None else (term.region, term.points)
                 together.setdefault(key, []).append(term)
         self.blocks = [
-            Block(t, _count(t[0], task, points), trial, machine) for t in together.values()
+            Block(t, _count(t[0], task, points), trial, machine, task) for t in together.values()
         ]
         self.energies = [Energy(t, trial, machine) for t in task.residuals if t.kind == "minimize"]
         self.parts: list[Block | Energy] = [*self.blocks, *self.energies]
@@ -86,7 +86,12 @@ class System:
             block.use(*draw_inputs(block.terms[0], block.count, rng))
         for energy in self.energies:
             energy.refine(_ROWS_A_WEIGHT * len(trial.theta))
-        self._weigh(self._automatic_weights(rng) if weights is None else weights)
+        self._weigh(weights or self._automatic_weights(rng, insist=True))
+        if not any(own.any() for own in self.weights.values()):
+            raise ProblemError(
+                "Every term holds whatever the networks are, so there is nothing to solve. Add the "
+                "equation that determines the fields."
+            )
 
     def _require_room(self) -> None:
         values = sum(b.count * (len(b.function.inputs) + 2 * b.function.size) for b in self.blocks)
@@ -97,11 +102,11 @@ class System:
                 "as training goes, are usually enough."
             )
 
-    def _automatic_weights(self, rng: np.random.Generator) -> Weights:
+    def _automatic_weights(self, rng: np.random.Generator, insist: bool) -> Weights:
         theta = self.machine.put(self.trial.theta)
         norms = {e.terms[0].name: np.array([e.sensitivity(theta)]) for e in self.energies}
         for block in self.blocks:
-            own = block.sensitivities(theta, rng, self.task.domain.axes)
+            own = block.sensitivities(theta, rng, insist)
             ends = np.cumsum([len(term.rows) for term in block.terms])[:-1]
             norms |= zip([term.name for term in block.terms], np.split(own, ends), strict=True)
         # Data with error bars keep their proportions, so that together they are one χ².
@@ -128,10 +133,12 @@ class System:
         its values do, and a differential equation would come to drown its conditions.
         """
         if not self.energies:
-            new = self._automatic_weights(rng)
+            new = self._automatic_weights(rng, insist=False)
             old, now = (np.concatenate([w[name] for name in new]) for w in (self.weights, new))
             if (ratio := np.max(now[old > 0] / old[old > 0], initial=0.0)) > 0:
-                self._weigh({name: w / ratio * (self.weights[name] > 0) for name, w in new.items()})
+                self._weigh(
+                    {n: np.where(w > 0, w / ratio, self.weights[n]) for n, w in new.items()}
+                )
 
     def inherit_points(self, other: System) -> None:
         """At the next redraw, keep the points that follow the residual of `other`."""

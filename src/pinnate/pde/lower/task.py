@@ -25,6 +25,8 @@ class Task:
     regions: Mapping[str, Region]
     unknowns: Mapping[str, Unknown]
     residuals: tuple[Residual, ...]
+    #: How fine a rule the integrals in equations and data get.
+    quadrature_level: int = 0
 
     @staticmethod
     def of(problem: Problem) -> Task:

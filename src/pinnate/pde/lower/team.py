@@ -14,7 +14,7 @@ import numpy as np
 
 from ...backends import linalg
 from ...backends.base import Array, Backend
-from ...errors import TrainingError
+from ...errors import ProblemError, TrainingError
 
 T = TypeVar("T")
 
@@ -23,6 +23,12 @@ class Team:
     """One process alone, and the base of `Ranks`."""
 
     rank, size = 0, 1
+    #: Where vectors and matrices live. It is chosen once the local rank is known.
+    backend: Backend
+
+    def local_rank(self) -> int | None:
+        """The number of lower ranks on this host, if there are ranks."""
+        return None
 
     def gather(self, value: T) -> list[T]:
         """Every rank's `value`, in the order of the ranks."""
@@ -60,16 +66,14 @@ class Ranks(Team):
     with its error, so the others never wait for it.
     """
 
-    #: Where vectors and matrices live. It is chosen once the local rank is known.
-    backend: Backend
-
     def __init__(self, comm: Any) -> None:
+        if not hasattr(comm, "allgather"):
+            raise ProblemError(f"comm must be an mpi4py communicator, not {comm!r}.")
         self._comm = comm
         self.rank, self.size = comm.Get_rank(), comm.Get_size()
         self._has_failed = False
 
     def local_rank(self) -> int:
-        """The number of lower ranks on this host."""
         hosts = self.gather(platform.node())
         return hosts[: self.rank].count(hosts[self.rank])
 

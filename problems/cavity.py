@@ -1,6 +1,5 @@
 """The lid-driven cavity at Reynolds number 100, with a smooth lid."""
 
-
 import pinnate as pn
 from pinnate.problems.references import cavity
 

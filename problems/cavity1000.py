@@ -1,6 +1,5 @@
 """The lid-driven cavity at Reynolds number 1000, with a uniform lid."""
 
-
 import pinnate as pn
 from pinnate.problems.references import cavity1000
 

@@ -1,6 +1,5 @@
 """Laplace's equation in a warm square with four cold holes."""
 
-
 import pinnate as pn
 from pinnate.problems.references import poisson_holes
 

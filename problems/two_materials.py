@@ -1,6 +1,5 @@
 """Heat flows past a copper rod set in glass: two fields, joined at their interface."""
 
-
 import pinnate as pn
 
 domain = pn.Box(x=(-0.05, 0.05), y=(-0.05, 0.05))

@@ -42,9 +42,8 @@ def test_on_ranks(tmp_path, ranks, check):
 
 
 def test_only_rank_0_prints_and_writes(tmp_path):
-    done = launch(
-        2, *["-m", "pinnate", "solve", "poisson", "--steps", "12", "--mpi", "--json"], cwd=tmp_path
-    )
+    arguments = ["solve", "poisson", "--steps", "12", "--mpi", "--json"]
+    done = launch(2, "-m", "pinnate", *arguments, cwd=tmp_path)
     assert json.loads(done.stdout)["steps"] == 12
-    assert done.stderr.count("  0%|") == 1
+    assert done.stderr.count("step 0,") == 1
     assert [path.name for path in tmp_path.iterdir()] == ["poisson.png"]

@@ -197,14 +197,14 @@ def test_windows_carry_over_value_and_velocity():
 def test_a_path_that_one_network_loses_is_cut_into_windows():
     from scipy.integrate import solve_ivp
 
-    domain = pn.Time(t=(0, 6))
+    domain = pn.Time(t=(0, 12))
     (t,) = domain.coords
     x, y = pn.Field("x", t), pn.Field("y", t)
 
     def rates(_, state):
         return [state[0] * (1.5 - state[1]), state[1] * (state[0] - 3)]
 
-    path = solve_ivp(rates, (0, 6), [10, 5], dense_output=True, rtol=1e-10, atol=1e-12).sol
+    path = solve_ivp(rates, (0, 12), [10, 5], dense_output=True, rtol=1e-10, atol=1e-12).sol
     both = pn.vector(x, y)
     terms = [
         pn.Eq(both.d(t), pn.vector(*rates(t, (x, y)))),

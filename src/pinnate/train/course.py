@@ -209,7 +209,7 @@ class Course:
     def _next_times(self) -> list[float]:
         plan = self._plan
         low, high, end = plan.times[0], plan.times[1], plan.times[-1]
-        if self._monitor.stop_reason or self._budget.used() >= 1:
+        if (self._monitor.stop_reason or self._budget.used() >= 1) and not self._starts:
             return [high, end]
         if not plan.is_adaptive:
             return plan.times[1:]
@@ -222,9 +222,8 @@ class Course:
         search.finish()
         self._monitor.record(search)
         # Starting from the corrected piece, the estimate inherits the errors of earlier windows.
-        found = self._estimate(
-            search.leader, self._corrected and self._window_task(self._corrected)
-        )
+        inherited = self._window_task(self._corrected) if self._corrected else None
+        found = self._estimate(search.leader, inherited)
         system, trial = search.leader.system, search.leader.best
         rng = self._context.side_rng()
         self._outcomes.append(verdict.outcome(system, trial, found, self._share(), rng))

@@ -173,7 +173,7 @@ def _judge(
     task: Task, outcomes: Sequence[Outcome], settings: Settings, reason: str
 ) -> tuple[str, list[str]]:
     accuracy = _accuracy(outcomes)
-    residual, term, where = max(tuple(o.worst) for o in outcomes)
+    residual, term, where = max((o.worst for o in outcomes), key=lambda worst: worst[0])
     error = max((own.relative for own in accuracy.values() if not own.is_loose), default=0.0)
     notes = list(_doubts(task, accuracy, outcomes[-1]))
     if math.isinf(residual):

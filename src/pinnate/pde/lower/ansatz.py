@@ -148,8 +148,8 @@ def widened(
 
     The new units are random, and at first the old ones do not listen to them.
     """
-    weights, replacements = dict(trial.weights), {}
-    perceptrons = list(trial.perceptrons)
+    weights, perceptrons = dict(trial.weights), list(trial.perceptrons)
+    replacements: dict[Node, Node] = {}
     for old in networks:
         hidden = [max(width + 1, round(width * factor)) for width in hidden_widths(old)]
         new, own = perceptron(old.inputs, hidden, len(old.outputs), old.activation, rng)

@@ -7,6 +7,7 @@ much as that residual is: a dominant balance. Both follow any change of units.
 
 import math
 from collections.abc import Iterable, Mapping
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -41,9 +42,9 @@ class _Row:
     """One residual at a few points, as a function of the offsets and sizes."""
 
     def __init__(
-        self, node: Node, inputs: Mapping[Node, np.ndarray], task: Task, inner: bool
+        self, node: Node, inputs: Mapping[Node, np.ndarray], task: Task, is_interior: bool
     ) -> None:
-        self.node, self.is_interior = node, inner
+        self.node, self.is_interior = node, is_interior
         self._inputs, self._nudged = inputs, nudged(inputs, task.domain.axes)
         self.reads = set(g.walk([node]))
 
@@ -100,7 +101,7 @@ def _probe(task: Task, name: str, rng: np.random.Generator) -> Node:
     rates = rng.choice([-1, 1], (2, len(inputs))) * rng.uniform(1.5, 3, (2, len(inputs)))
     waves = []
     for row in rates / math.sqrt(len(inputs)):
-        phase = g.total(g.mul(float(k), x) for k, x in zip(row, inputs, strict=True))
+        phase = reduce(g.add, [g.mul(float(k), x) for k, x in zip(row, inputs, strict=True)])
         waves.append(g.apply("sin", g.add(phase, float(rng.uniform(0.4, 1.2)))))
     return g.add(*waves)
 
@@ -134,8 +135,8 @@ class _Probes:
         for residual in task.residuals:
             inputs, _ = draw_inputs(residual, _POINTS, rng, most=4 * _POINTS)
             rows = self.energies if residual.kind == "minimize" else self.rows
-            inner = task.is_interior(residual)
-            rows += [_Row(node, inputs, task, inner) for node in trial.read(residual.rows)]
+            is_interior = task.is_interior(residual)
+            rows += [_Row(node, inputs, task, is_interior) for node in trial.read(residual.rows)]
 
     def _fields_in(self, row: _Row) -> set[str]:
         return {name for name, size in self.sizes.items() if size in row.reads}

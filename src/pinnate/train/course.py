@@ -106,12 +106,12 @@ class Course:
         """Begin the search for the next window."""
         plan, used, share, moment = self._plan, self._budget.used(), 1.0, math.inf
         if times := plan.times:
-            share, moment = (
-                (times[1] - times[0]) / (times[-1] - times[0]),
-                (times[0] + times[1]) / 2,
-            )
+            share = (times[1] - times[0]) / (times[-1] - times[0])
+            moment = (times[0] + times[1]) / 2
         start = next((piece.trial.renamed() for piece in self._starts if moment <= piece.end), None)
         task = self._window_task(self._pieces[-1].trial.frozen() if self._pieces else None)
+        if self._pieces and not self._starts:
+            start = windows.continued(self._pieces[-1].trial, task)
         until = used + (1 - used) * share
         self._search = Search(
             task, plan.scales, self._context, start, until, plan.activations, saved

@@ -268,10 +268,8 @@ class Search:
         if weights > _MOST_GROWN_WEIGHTS or self._budget.steps_left < _LEAST_STEPS:
             return False
         step = stage.work / max(stage.steps, 1) * _GROWTH**5.5
-        return (
-            self._budget.used(_LEAST_STEPS * step + estimate_work(stage.system, _GROWTH**2))
-            < self._at.end
-        )
+        needed = _LEAST_STEPS * step + estimate_work(stage.system, _GROWTH**2)
+        return self._budget.used(needed) < self._at.end
 
     def state(self) -> dict[str, Any]:
         stages = [

@@ -85,11 +85,11 @@ class Solution(Pictures):
         The usual suffix is ".pinn". A file at `path` is replaced only once the new one is whole.
 
         >>> import pathlib, tempfile, pinnate as pn
-        >>> solution = pn.solve(pn.problems.get("heat"), steps=2)
+        >>> solution = pn.solve(pn.problems.get("heat"), steps=16)
         >>> with tempfile.TemporaryDirectory() as folder:
         ...     solution.save(pathlib.Path(folder, "heat.pinn"))
         ...     pn.load(pathlib.Path(folder, "heat.pinn")).report.steps
-        2
+        16
         """
         write_archive(path, _KIND, self._document(self._subject.archivable()))
 
@@ -102,7 +102,7 @@ class Solution(Pictures):
         NaN outside its own region.
 
         >>> import pathlib, tempfile, pinnate as pn
-        >>> solution = pn.solve(pn.problems.get("heat"), steps=2)
+        >>> solution = pn.solve(pn.problems.get("heat"), steps=16)
         >>> with tempfile.TemporaryDirectory() as folder:
         ...     solution.export(pathlib.Path(folder, "heat.csv"), t=0.5)
         ...     list(pn.read_table(pathlib.Path(folder, "heat.csv")))
@@ -224,7 +224,7 @@ def load(path: PathLike) -> Solution:
     >>> import pathlib, tempfile, pinnate as pn
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     path = pathlib.Path(folder, "heat.pinn")
-    ...     pn.solve(pn.problems.get("heat"), steps=2).save(path)
+    ...     pn.solve(pn.problems.get("heat"), steps=16).save(path)
     ...     solution = pn.load(path)
     >>> u, x = solution.fields["u"], solution.coords["x"]
     >>> solution(u.d(x), x=[0.25, 0.5], t=0).shape

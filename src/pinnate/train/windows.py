@@ -8,11 +8,15 @@ import numpy as np
 
 from .. import graph as g
 from ..errors import ProblemError
-from ..expr import Axis, coordinate_node
+from ..expr import Axis, coordinate_node, names_read
 from ..pde import Residual, field_node
+from ..pde.lower.networks import features
 from ..pde.lower.task import Task
 from ..pde.lower.trial import Trial
 from ..pde.symbols import readings
+
+#: How fast a continued network at first runs on, against its pace in the window before.
+_PACE = 0.3
 
 
 class Piece(NamedTuple):
@@ -100,6 +104,35 @@ def _continuity(task: Task, time: Axis, at: float, previous: Trial) -> list[Resi
                 Residual(f"{name} between windows", "equation", rows, region, {}, False, 1.0, None)
             )
     return terms
+
+
+def continued(trial: Trial, task: Task) -> Trial | None:
+    """Networks for the window `task` that start as `trial`, of the window before it, ends.
+
+    A profile in space takes many steps and weights to learn, and this keeps both. Without space,
+    or with a user's networks, there is None: new networks do as well.
+    """
+    time = time_axis(task.domain.axes)
+    outputs = {node for network in trial.perceptrons if network.grows for node in network.outputs}
+    is_plain = all(not outputs.isdisjoint(g.walk(f.inner)) for f in trial.fields.values())
+    if time is None or len(task.domain.axes) == 1 or not is_plain:
+        return None
+    trial = trial.renamed()
+    (new,) = features([a for a in task.axes_of(next(iter(task.fields))) if a.name == time.name])
+    weights, perceptrons, replacements = dict(trial.weights), [], {}
+    for network in trial.perceptrons:
+        i = [names_read([x]) for x in network.inputs].index([time.name])
+        replacements[network.inputs[i]] = new
+        # The old input, which ended at 1, becomes 1 + _PACE · (new input + 1).
+        matrix, bias = (weights[w].copy() for w in network.weights[:2])
+        bias += (1 + _PACE) * matrix[i]
+        matrix[i] *= _PACE
+        weights |= zip(network.weights, (matrix, bias), strict=False)
+        inputs, outs = (
+            tuple(g.substitute(x, replacements)) for x in (network.inputs, network.outputs)
+        )
+        perceptrons.append(network._replace(inputs=inputs, outputs=outs))
+    return replace(trial, weights=weights, perceptrons=tuple(perceptrons)).substituted(replacements)
 
 
 def joined(pieces: Sequence[Piece], axes: Sequence[Axis]) -> Trial:

@@ -15,9 +15,6 @@ from .pointwise import Batch, Inputs, PointFunction
 from .task import NOISE, Task, draw_inputs, nudged
 from .trial import Trial
 
-#: A block of the Jacobian holds about this many numbers, and at least `_LEAST_COLUMNS` residuals.
-_BLOCK_ENTRIES = 1 << 21
-_LEAST_COLUMNS = 64
 #: Points that follow the residual are picked from this many times the training points.
 _CANDIDATES = 4
 _MOST_CANDIDATES = 200_000
@@ -32,19 +29,6 @@ NOT_FINITE_CURE = (
     "Look for a division by zero, or for sqrt, log or a power of a negative number. If a field or "
     "an unknown must stay above zero, give it positive=True."
 )
-
-
-def jacobian_blocks(batch: Batch, theta: Array, seeds: Array) -> Iterator[Array]:
-    """The rows for `seeds`, as blocks of shape (parameters, some points) in one reused buffer."""
-    size = len(theta)
-    most = max(_LEAST_COLUMNS, _BLOCK_ENTRIES // size, size // 2 if size < 8192 else 0)
-    step = math.ceil(batch.count / math.ceil(batch.count / most))
-    buffer = batch.xp.empty(size * step, theta.dtype)
-    for start in range(0, batch.count, step):
-        own = batch.xp.ascontiguousarray(seeds[:, start : start + step])
-        block = buffer[: size * own.shape[1]].reshape(size, -1)
-        batch.rows(theta, own, start, block)
-        yield block
 
 
 class Block:
@@ -201,10 +185,10 @@ class Block:
         """Jᵀ `residuals`."""
         return self.batch.pullback(theta, residuals.reshape(self.function.size, -1))[1]
 
-    def jacobian(self, theta: Array) -> Iterator[Array]:
-        xp, count = self.batch.xp, self.batch.count
-        for unit in xp.eye(self.function.size, dtype=theta.dtype):
-            yield from jacobian_blocks(self.batch, theta, xp.repeat(unit[:, None], count, 1))
+    def sweeps(self) -> Iterator[tuple[Batch, Array]]:
+        """The batches and seeds whose rows, in turn, are the Jacobian."""
+        for seeds in self.batch.unit_seeds():
+            yield self.batch, seeds
 
     def require_finite(self, batch: Batch, theta: Array) -> None:
         values = batch.values(theta)

@@ -18,9 +18,9 @@ from ...expr import evaluate_nodes
 from ...graph import Node
 from ..residuals import Residual
 from ..symbols import unknown_node
-from .blocks import NOT_FINITE_CURE, jacobian_blocks
+from .blocks import NOT_FINITE_CURE
 from .machine import Machine
-from .pointwise import PointFunction
+from .pointwise import Batch, PointFunction
 from .trial import Trial
 
 #: The least curvature of any reading, as a share of the whole energy's.
@@ -193,7 +193,7 @@ class Energy:
             total = total + site.batch.pullback(theta, seeds)[1]
         return total
 
-    def jacobian(self, theta: Array) -> Iterator[Array]:
+    def sweeps(self) -> Iterator[tuple[Batch, Array]]:
         for site, (_, _, factor) in zip(self._sites, self._models, strict=True):
             for seeds in factor:
-                yield from jacobian_blocks(site.batch, theta, self._machine.put(seeds))
+                yield site.batch, self._machine.put(seeds)

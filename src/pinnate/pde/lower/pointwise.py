@@ -205,11 +205,16 @@ class Batch:
         for integral, own in zip(self._integrals, inner, strict=True):
             integral.add_rows(theta, own, start, out)
 
+    def unit_seeds(self) -> Iterator[Array]:
+        """The seeds that pick out each output in turn."""
+        for unit in self.xp.eye(self.function.size, dtype=self.function.dtype):
+            yield self.xp.repeat(unit[:, None], self.count, 1)
+
     def jacobians(self, theta: Array) -> Iterator[Array]:
         """The Jacobian rows of each output in turn, in float64. For small batches."""
-        for unit in self.xp.eye(self.function.size, dtype=theta.dtype):
+        for seeds in self.unit_seeds():
             rows = self.xp.empty((len(theta), self.count), theta.dtype)
-            self.rows(theta, self.xp.repeat(unit[:, None], self.count, 1), 0, rows)
+            self.rows(theta, seeds, 0, rows)
             yield rows.astype(FLOAT64)
 
     def rms(self, array: Array) -> float:

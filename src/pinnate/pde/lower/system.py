@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from ..residuals import Residual
 from .blocks import Block
 from .energy import Energy
 from .machine import Machine
+from .pointwise import Batch
 from .task import Task, draw_inputs
 from .trial import Trial
 
@@ -24,6 +25,9 @@ Weights = Mapping[str, np.ndarray]
 
 MOST_POINT_VALUES = 200_000_000
 MOST_MATRIX_BYTES = 4 << 30
+#: A block of the Jacobian holds about this many numbers, and at least `_LEAST_COLUMNS` residuals.
+_BLOCK_ENTRIES = 3 << 20
+_LEAST_COLUMNS = 64
 _ROWS_A_WEIGHT = 2.5
 #: Past this many operations for JᵀJ, the default is fewer rows than weights, and JJᵀ.
 _GRAM_WORK = 2.4e11
@@ -204,18 +208,30 @@ class System:
         loss = self.team.add(sum(loss for loss, _ in results))
         return loss, self.xp.concatenate([residuals for _, residuals in results])
 
+    def _sweeps(self) -> Iterator[tuple[Batch, Array]]:
+        for part in self.parts:
+            for batch, seeds in part.sweeps():
+                self.work += 3 * batch.cost + 40 * batch.count * len(self.trial.theta)
+                yield batch, seeds
+
     def jacobian(self, theta: Array) -> Iterator[Array]:
         """Jᵀ, as blocks of its columns. Each is overwritten by the next."""
-        for part in self.parts:
-            self.work += 3 * part.batch.cost * part.function.size + 40 * part.size * len(theta)
-            yield from part.jacobian(theta)
+        size = len(theta)
+        most = max(_LEAST_COLUMNS, _BLOCK_ENTRIES // size, size // 2 if size < 8192 else 0)
+        buffer = self.xp.empty(size * min(most, self.size), theta.dtype)
+        for batch, seeds in self._sweeps():
+            step = math.ceil(batch.count / math.ceil(batch.count / most))
+            for start in range(0, batch.count, step):
+                own = self.xp.ascontiguousarray(seeds[:, start : start + step])
+                block = buffer[: size * own.shape[1]].reshape(size, -1)
+                batch.rows(theta, own, start, block)
+                yield block
 
     def whole_jacobian(self, theta: Array) -> Array:
         """Jᵀ."""
         whole, start = self.xp.empty((len(theta), self.size), theta.dtype), 0
-        for block in self.jacobian(theta):
-            whole[:, start : start + block.shape[1]] = block
-            start += block.shape[1]
+        for batch, seeds in self._sweeps():
+            batch.rows(theta, seeds, 0, whole[:, start : (start := start + batch.count)])
         return whole
 
     def spans(self) -> Iterator[tuple[Block | Energy, slice]]:
@@ -241,18 +257,27 @@ class Linearization:
         self._system, self._theta = system, theta
         self.loss, self.residuals = system.residuals(theta)
         kind = linalg.Triangle if precise else linalg.Gram
-        self._whole = system.whole_jacobian(theta) if system.is_wide else None
-        if self._whole is None:
-            self._matrix = system.team.join(kind(system.jacobian(theta), len(theta), theta.dtype))
+        # A product with a Jacobian that is one block is cheaper than another sweep of the network.
+        is_kept = system.is_wide or system.size * len(theta) <= _BLOCK_ENTRIES
+        self._whole = whole = system.whole_jacobian(theta) if is_kept else None
+        if whole is None:
+            blocks: Iterable[Array] = system.jacobian(theta)
         else:
-            self._matrix = kind(
-                [self._whole.T.copy() if precise else self._whole.T], system.size, theta.dtype
-            )
+            block = whole.T if system.is_wide else whole
+            blocks = [block.copy() if precise else block]  # QR overwrites it
+        size = system.size if system.is_wide else len(theta)
+        self._matrix = system.team.join(kind(blocks, size, theta.dtype))
         self.largest = self._matrix.largest
         system.work += self._matrix.work
 
     def evaluate(self, theta: Array) -> tuple[float, Array]:
         return self._system.residuals(theta, anew=False)
+
+    def _pull(self, residuals: Array) -> Array:
+        if self._whole is None:
+            return self._system.pull(self._theta, residuals)
+        self._system.work += 16 * self._whole.size
+        return self._system.team.add_vector(linalg.product(self._whole, residuals))
 
     def damped(self, damping: float) -> Corrector | None:
         system, whole, before = self._system, self._whole, self._matrix.work
@@ -263,13 +288,13 @@ class Linearization:
 
         def by_weights(residuals: Array, step: Array) -> tuple[Array, Array]:
             system.work += 12 * len(step) ** 2
-            gradient = system.pull(self._theta, residuals) + damping * step
+            gradient = self._pull(residuals) + damping * step
             return gradient, -solve(gradient)
 
         def by_residuals(residuals: Array, step: Array) -> tuple[Array, Array]:
-            system.work += 36 * len(residuals) * len(step)
+            system.work += 32 * len(residuals) * len(step)
             dual = solve(residuals - linalg.product(whole, step, transposed=True))
-            gradient = linalg.product(whole, residuals) + damping * step
+            gradient = self._pull(residuals) + damping * step
             return gradient, -linalg.product(whole, dual) - step
 
-        return by_weights if whole is None else by_residuals
+        return by_residuals if system.is_wide else by_weights

@@ -210,7 +210,9 @@ def test_unknown_coefficient_field(solve):
         pn.Data(u, np.sin(np.pi * xs), x=xs),
     ]
     inner = np.linspace(0.1, 0.9, 81)
-    np.testing.assert_allclose(solve(pn.Problem(domain, terms))(q, x=inner), inner**2, atol=1e-2)
+    np.testing.assert_allclose(
+        solve(pn.Problem(domain, terms), steps=100)(q, x=inner), inner**2, atol=1e-2
+    )
 
 
 def test_eigenvalue(solve):

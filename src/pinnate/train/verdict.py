@@ -39,6 +39,8 @@ class Outcome:
     #: The parts of an `Accuracy`, by field.
     accuracy: dict[str, tuple[float, ...]]
     stderr: dict[str, float]
+    #: A term that turned NaN where training wanted to go.
+    undefined: str | None
 
 
 def outcome(
@@ -76,6 +78,7 @@ def outcome(
             worst,
             {name: tuple(own) for name, own in estimate.accuracy.items()},
             dict(estimate.stderr),
+            system.undefined,
         )
     )
 
@@ -184,6 +187,10 @@ def _judge(
         stated = (
             f"The estimated relative error is {error:.1e}." if error else "The terms are not met."
         )
+        if barred := [o.undefined for o in outcomes if o.undefined]:
+            advice = (
+                f"Steps were turned back where {barred[0]!r} is NaN. {NOT_FINITE_CURE} {advice}"
+            )
         notes.append(f"{stated}{largest} {advice}")
     has_failed = error > _FAILED or residual > _LARGE_RESIDUAL
     return "failed" if has_failed else "doubtful" if notes else "converged", notes

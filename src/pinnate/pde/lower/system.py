@@ -72,6 +72,8 @@ class System:
     ) -> None:
         self.task, self.trial, self.machine, self.trust = task, trial, machine, trust
         self.xp, self.team, self.work = machine.backend.xp, machine.team, 0.0
+        #: The term that last turned NaN at a step that was tried.
+        self.undefined: str | None = None
         points = points or default_points(task, len(trial.theta))
         together: dict[Any, list[Residual]] = {}
         for term in task.residuals:
@@ -205,6 +207,10 @@ class System:
         """The loss, and this rank's residuals. An energy's are expanded about `theta` if `anew`."""
         self.work += self.cost
         results = [p.linearize(theta) if anew else p.evaluate(theta) for p in self.parts]
+        for block, (own, residuals) in zip(self.blocks, results, strict=False):
+            if math.isnan(own):
+                row = int(self.xp.isnan(residuals).argmax()) // block.batch.count
+                self.undefined = block.owners[row].name
         loss = self.team.add(sum(loss for loss, _ in results))
         return loss, self.xp.concatenate([residuals for _, residuals in results])
 

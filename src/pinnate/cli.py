@@ -260,7 +260,7 @@ def _show_warning(message: Warning | str, category: type[Warning], *_: Any, **__
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run a command. The status is 0, 1 for a solve that failed, or 2 for bad input."""
+    """Run a command. The status is 0, 1 for a failed solve, 2 for bad input, 130 if aborted."""
     args = _parser().parse_args(argv)
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning

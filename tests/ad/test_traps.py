@@ -332,3 +332,9 @@ def test_repeated_calls_do_not_grow_memory(calls, period):
 
     before = blocks_after(range(96))
     assert blocks_after(range(96, 96 + calls)) - before < 5000 - 4500 * (period == 1)
+
+
+@pytest.mark.parametrize("slip", [lambda x: np.where(x > 0, x), lambda x: np.diff(x, -1)])
+def test_calls_that_numpy_refuses_are_refused(slip):
+    with pytest.raises(ValueError, match=r"np\.where|np\.diff"):
+        ad.grad(lambda x: slip(x).sum())(np.ones(3))

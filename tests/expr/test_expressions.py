@@ -14,7 +14,6 @@ from pinnate.expr import (
     div,
     dn,
     evaluate,
-    expression_key,
     grad,
     is_equality,
     keyword_points,
@@ -214,7 +213,6 @@ def test_coordinates_work_in_containers_though_equality_is_a_condition():
     again = coordinates(x.frame)
     assert again == (x, y, t) and t in [x, y, t] and {x: 1, y: 2}[again[1]] == 2
     assert is_equality((x == 0) & (y > 0)) and not is_equality(x <= 0)
-    assert expression_key(x > 0.5) == expression_key(again[0] > 0.5) != expression_key(x > 0.6)
     assert evaluate(x == X[2], POINTS).tolist() == [i == 2 for i in range(7)]
 
 
@@ -235,3 +233,9 @@ def test_coordinates_work_in_containers_though_equality_is_a_condition():
 )
 def test_printing(e, text, latex):
     assert (str(e), e._repr_latex_()) == (text, f"${latex}$")
+
+
+def test_piecewise_takes_one_bare_condition():
+    cut = float(np.median(X))
+    values = evaluate(np.piecewise(x, x < cut, [1, 2]), POINTS)
+    assert values.tolist() == np.where(cut > X, 1, 2).tolist()

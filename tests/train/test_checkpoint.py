@@ -102,3 +102,11 @@ def test_other_files_are_refused_and_kept(tmp_path):
 def test_an_unwritable_path_is_reported_before_training(tmp_path):
     with pytest.raises(pn.ProblemError, match="missing"):
         pn.solve(decay(), checkpoint=tmp_path / "missing" / "run.pinn", callback=pytest.fail)
+
+
+def test_paths_may_begin_with_a_tilde(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    pn.solve(decay(), steps=2, checkpoint="~/run.pinn").export("~/u.csv")
+    with pytest.raises(pn.ProblemError, match="another problem"):
+        pn.solve(rod(), steps=2, checkpoint="~/run.pinn")
+    assert list(pn.read_table("~/u.csv")) == ["t", "u"]

@@ -245,3 +245,19 @@ def test_a_start_takes_on_the_new_transform():
     assert solution.report.relative_l2["u"] < 1e-6
     with pytest.raises(pn.ProblemError, match="differs"):
         pn.solve(rod(), start=solution)
+
+
+def test_windows_in_space_go_on_with_the_same_network():
+    solution = pn.solve(pn.problems.get("heat"), windows=2, steps=24)
+    history = solution.history
+    # A new network starts near 1. This one already has the profile where the window begins.
+    assert history.terms["u between windows"][history.step == 12] < 1e-20
+    assert solution.report.relative_l2["u"] < 1e-2
+
+
+@pytest.mark.parametrize(
+    "make", [lambda: optim.LBFGS(memory=2.5), lambda: optim.LevenbergMarquardt(corrections=-1)]
+)
+def test_counts_of_an_optimizer_must_be_whole(make):
+    with pytest.raises(ValueError, match="whole number"):
+        make()

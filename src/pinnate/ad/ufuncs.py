@@ -9,8 +9,7 @@ import numpy as np
 
 from .. import graph as g
 from ..graph import Node, add, apply, div, mul, neg, sub, where
-
-Operand = Node | float
+from ..graph.arithmetic import Operand
 
 
 def _dtype(*operands: Operand) -> np.dtype:

@@ -11,7 +11,7 @@ from .axis import (
     normal_node,
 )
 from .calculus import advect, curl, div, dn, grad, laplacian, normal, vector
-from .conditions import condition_node, expression_key, is_equality
+from .conditions import condition_node, is_equality
 from .evaluation import evaluate, evaluate_nodes
 from .expression import Coordinate, Dummy, Expr, as_expr, coordinates
 from .integration import Quadrature, integral
@@ -35,7 +35,6 @@ __all__ = [
     "dn",
     "evaluate",
     "evaluate_nodes",
-    "expression_key",
     "grad",
     "integral",
     "interpolate",

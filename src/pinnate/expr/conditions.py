@@ -1,6 +1,5 @@
 """What a region needs to know about the condition that selects it."""
 
-from collections.abc import Hashable
 from typing import Any
 
 from ..errors import ProblemError
@@ -14,11 +13,6 @@ def is_equality(e: Any) -> bool:
     joined = ("logical_and", "logical_or")
     parts = walk([as_expr(e).tree], lambda node: node.args if node.op in joined else ())
     return any(node.op == "equal" for node in parts)
-
-
-def expression_key(e: Any) -> Hashable:
-    """Equal for expressions that are written alike."""
-    return as_expr(e).tree
 
 
 def condition_node(e: Any, axes: Frame) -> Node:

@@ -11,7 +11,7 @@ from ..graph import Node
 from .axis import Axis, Frame, Label, coordinate_node, merge_frames, normal_node
 from .expression import as_expr
 
-_LEVEL = 1  # of quadrature: one finer than training uses
+_LEVEL = 1  # of quadrature: one finer than training starts with
 _BLOCK = 1 << 18  # values of an integrand that are held at once
 
 

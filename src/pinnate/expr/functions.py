@@ -108,6 +108,7 @@ def _select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0
 
 def _piecewise(x: Any, condlist: Sequence[Any], funclist: Sequence[Any]) -> Any:
     pieces = [f(x) if callable(f) and not isinstance(f, Expr) else f for f in funclist]
+    condlist = [condlist] if isinstance(condlist, Expr) else condlist
     count = len(condlist)  # unlike in np.select, the last condition that holds decides
     return _select(condlist[::-1], pieces[:count][::-1], *pieces[count:])
 

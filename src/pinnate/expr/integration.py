@@ -41,7 +41,7 @@ class Quadrature:
         self._rules: dict[int, tuple[np.ndarray, np.ndarray]] = {}
 
     def rule(self, level: int) -> tuple[np.ndarray, np.ndarray]:
-        """The symbols' values, a row each, and the weights. Each level halves the spacing."""
+        """The symbols' values, a row each, and the weights. A higher level is a finer rule."""
         if level not in self._rules:
             self._rules[level] = self._make_rule(level)
         return self._rules[level]

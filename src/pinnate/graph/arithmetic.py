@@ -1,6 +1,6 @@
 """Elementwise nodes: promotion, broadcasting and simplification.
 
-No rewrite here changes a result, be it a NaN, an overflow or the sign of a zero.
+Rewrites keep NaN, overflow and the sign of a zero. Only whole powers may round differently.
 """
 
 from collections.abc import Iterable

@@ -28,7 +28,7 @@ _INVISIBLE = re.compile("[\ufeff\u200b\u200e\u200f\u2060]")
 def read_lines(path: str | os.PathLike[str], encoding: str | None) -> list[str]:
     """The lines of a text file, without their endings."""
     try:
-        with open(os.fspath(path), "rb") as file:
+        with open(os.path.expanduser(path), "rb") as file:
             # A pipe has no size to ask for, so the read is bounded as well.
             too_large = os.fstat(file.fileno()).st_size > MAX_BYTES
             data = b"" if too_large else file.read(MAX_BYTES + 1)

@@ -1,6 +1,7 @@
 """What an optimiser needs from an objective, and what the training loop needs from an optimiser."""
 
 from collections.abc import Callable
+from numbers import Integral
 from typing import Any, NamedTuple, Protocol
 
 from ..backends.base import Array
@@ -63,7 +64,6 @@ class Descent(NamedTuple):
         return Step(theta, value, state)
 
 
-def check_positive(**settings: float) -> None:
-    for name, value in settings.items():
-        if not 0 < value < float("inf"):
-            raise ValueError(f"{name} must be a finite number above zero, not {value!r}.")
+def check_count(name: str, value: int, least: int) -> None:
+    if not isinstance(value, Integral) or value < least:
+        raise ValueError(f"{name} must be a whole number from {least}, not {value!r}.")

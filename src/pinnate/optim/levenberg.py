@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..backends.base import Array
-from .base import Corrector, Linearization, Loss, Step, check_positive
+from .base import Corrector, Linearization, Loss, Step, check_count
 
 _TRIES = 12
 #: A Cholesky factor of JᵀJ serves down to this many times eps · its largest entry.
@@ -37,11 +37,9 @@ class LevenbergMarquardt:
     corrections: int = 10
 
     def __post_init__(self) -> None:
-        check_positive(damping=self.damping)
-        if not isinstance(self.corrections, int) or self.corrections < 0:
-            raise ValueError(
-                f"corrections must be a whole number from 0, not {self.corrections!r}."
-            )
+        if not 0 < self.damping < math.inf:
+            raise ValueError(f"damping must be a finite number above zero, not {self.damping!r}.")
+        check_count("corrections", self.corrections, 0)
 
     def init(self, theta: Array) -> Damping:
         return Damping(self.damping, 1.0)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..backends.base import Array
-from .base import Loss, Step, check_positive
+from .base import Loss, Step, check_count
 
 
 class _Move(NamedTuple):
@@ -72,7 +72,7 @@ class LBFGS:
     memory: int = 50
 
     def __post_init__(self) -> None:
-        check_positive(memory=self.memory)
+        check_count("memory", self.memory, 1)
 
     def init(self, theta: Array) -> Pairs:
         return ()

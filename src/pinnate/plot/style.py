@@ -61,7 +61,7 @@ def symbol(name: str) -> str:
 
 
 def caption(fixed: Mapping[str, float], names: Iterable[str]) -> str:
-    """The values of some coordinates: in full if that is short, and else to three more digits."""
+    """The values of some coordinates: in full if that is short, and else rounded."""
 
     def number(x: float) -> str:
         digits = min(3 + len(str(int(abs(x)))) * (abs(x) >= 1), 12)

@@ -74,7 +74,7 @@ class Checkpoint:
 
     def __init__(self, task: Task, context: Context) -> None:
         given, self._team = context.settings.checkpoint, context.machine.team
-        self._path = None if given is None else Path(given)
+        self._path = None if given is None else Path(given).expanduser()
         self._is_writer = given is not None and self._team.rank == 0
         self._mark = fingerprint(task, context.settings) if self._is_writer else ""
         self._due = 0.0

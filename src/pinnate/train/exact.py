@@ -6,6 +6,7 @@ import numpy as np
 
 from ..errors import ProblemError
 from ..pde import Problem
+from ..pde.checks.probe import place
 from ..pde.lower.pointwise import PointFunction
 from ..pde.lower.task import Task
 from ..pde.lower.trial import Trial
@@ -28,7 +29,7 @@ class Comparison:
                     continue
                 if not np.isfinite(exact).all():
                     i = np.argmin(np.isfinite(exact))
-                    where = ", ".join(f"{n} = {x[i]:.6g}" for n, x in points.items())
+                    where = place(points, int(i))
                     raise ProblemError(
                         f"The exact solution for {name} is not finite at {where}. It must be "
                         "defined wherever the field is."

@@ -59,7 +59,7 @@ class Report:
 
 @dataclass(frozen=True)
 class History:
-    """Training as arrays over `step`: a row each time that the points were redrawn.
+    """Training as arrays over `step`: a row when the points were redrawn, thinned in a long run.
 
     `loss` is the weighted loss of the best weights so far, at points they were not trained on, and
     `terms` splits it by term. `errors` holds their relative L2 error by field, where the exact

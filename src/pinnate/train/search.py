@@ -248,7 +248,8 @@ class Search:
             self._follow(stage.best, stage.optimizer, 1e-2)
             return None
         entry = stage.scores[0]
-        gained = entry - stage.score > (1e-9 if stage.system.energies else 0.6) * abs(entry)
+        least = 1e-9 if stage.system.energies else 0.2 if self._budget.is_default else 0.05
+        gained = entry - stage.score > least * abs(entry)
         at.futile = 0 if gained else at.futile + 1
         if not self._can_grow(stage):
             return None if was_young else "no further progress"

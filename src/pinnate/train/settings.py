@@ -46,7 +46,7 @@ class Settings:
 
     @staticmethod
     def of(problem: Problem, given: Mapping[str, Any]) -> Settings:
-        """The arguments that differ from their defaults, then the problem's settings."""
+        """The arguments that are not None, then the problem's settings."""
         if not isinstance(problem, Problem):
             hint = f" For a bundled one, use problems.get({problem!r})." * isinstance(problem, str)
             raise ProblemError(f"Expected a Problem, not a {type(problem).__name__}.{hint}")

@@ -53,7 +53,7 @@ def obstacle(task: Task) -> str | None:
 
 
 def planned(task: Task, count: int | None, starts: Sequence[Piece]) -> list[float]:
-    """The times that bound `count` windows, or those of `starts`. None for a single window."""
+    """The times that bound `count` windows, or those of `starts`. Empty for a single window."""
     if len(starts) < 2 and count in (None, 1):
         return []
     time = time_axis(task.domain.axes)

@@ -29,6 +29,8 @@ def floating(x: Any) -> Any:
 def _where(condition: Any, *choices: Any) -> Any:
     if not choices:
         return np.nonzero(condition)
+    if len(choices) == 1:
+        raise ValueError("np.where takes both choices: np.where(condition, a, b).")
     return emit(g.where, (condition, *promote_weak(choices)))
 
 

@@ -122,6 +122,8 @@ def _cumprod(a: Any, axis: int | None = None, dtype: Any = None) -> Any:
 
 @implements(np.diff)
 def _diff(a: Any, n: int = 1, axis: int = -1) -> Any:
+    if n < 0:
+        raise ValueError(f"The order of np.diff cannot be negative, and is {n}.")
     for _ in range(n):
         a = part(a, axis, slice(1, None)) - part(a, axis, slice(-1))
     return a

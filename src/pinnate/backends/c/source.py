@@ -27,7 +27,7 @@ def runtime(dtype: np.dtype) -> str:
 
 
 def maths(dtype: np.dtype) -> str:
-    """What a loop needs to come after."""
+    """The header that goes before every loop."""
     return _files(dtype, "maths.h")
 
 

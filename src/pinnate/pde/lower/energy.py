@@ -36,7 +36,7 @@ def _readings(node: Node, unknowns: Sequence[Node]) -> list[Node]:
 
 
 class _Site:
-    """The whole energy at no point, or one of its integrands at the nodes of `quadrature`."""
+    """The whole energy at no point, or the integrand of `integral` at its quadrature nodes."""
 
     def __init__(
         self, density: Node, integral: Node | None, trial: Trial, machine: Machine

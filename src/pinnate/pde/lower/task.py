@@ -8,9 +8,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...expr import Axis, coordinate_node, normal_node
-from ...geometry import Region, Samples
+from ...expr import Axis, coordinate_node
+from ...geometry import Region
 from ...graph import Node
+from ..checks import probe
 from ..problem import Problem
 from ..residuals import Residual
 from ..symbols import Field, Unknown
@@ -51,11 +52,6 @@ class Task:
         return residual.region is not None and residual.region.dimension == len(self.domain.axes)
 
 
-def sample_inputs(samples: Samples) -> dict[Node, np.ndarray]:
-    inputs = {coordinate_node(name): x for name, x in samples.points.items()}
-    return inputs | {normal_node(name): x for name, x in (samples.normals or {}).items()}
-
-
 def draw_inputs(
     residual: Residual, count: int, rng: np.random.Generator, most: int | None = None
 ) -> tuple[dict[Node, np.ndarray], int]:
@@ -65,7 +61,7 @@ def draw_inputs(
     """
     if residual.region is not None:
         samples = residual.region.draw(count, rng)
-        return sample_inputs(samples), len(samples.weights)
+        return probe.inputs(samples), len(samples.weights)
     count = max(map(len, residual.columns.values()), default=1)
     stride = math.ceil(count / (most or count))
     return {x: v[::stride] for x, v in residual.columns.items()}, math.ceil(count / stride)

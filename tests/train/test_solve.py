@@ -261,3 +261,19 @@ def test_windows_in_space_go_on_with_the_same_network():
 def test_counts_of_an_optimizer_must_be_whole(make):
     with pytest.raises(ValueError, match="whole number"):
         make()
+
+
+def test_clashing_initial_and_boundary_values_are_not_cut_into_windows():
+    domain = pn.Box(x=(0, 1)) * pn.Time(t=(0, 0.2))
+    x, t = domain.coords
+    u, k = pn.Field("u", x, t), np.pi * np.arange(1, 800, 2)[:, None]
+    terms = [
+        pn.Eq(u.d(t), u.d(x, x)),
+        pn.Eq(u, 1, on=domain.initial),
+        pn.Eq(u, 0, on=domain.boundary),
+    ]
+    exact = {u: lambda x, t: (4 / k * np.sin(k * x) * np.exp(-(k**2) * t)).sum(0)}
+    problem = pn.Problem(domain, terms, exact=exact)
+    solution = pn.solve(problem, network=(8, 8), steps=5000, callback=lambda p: p.step == 270)
+    assert len(solution._pieces) == 1
+    assert solution.report.relative_l2["u"] < 5e-2

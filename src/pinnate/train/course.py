@@ -188,7 +188,10 @@ class Course:
         # Few problems magnify a residual this small into a hopeless error.
         error = 0.0 if is_whole and stage.score < 1e-12 else self._estimate(stage).worst
         self._plan.stretch *= 2 if error < _EASY else 1
-        return error > _HOPELESS
+        if error <= _HOPELESS:
+            return False
+        corrected, task = self._estimate(stage).corrected, self._search.task
+        return not self._team.agree(windows.error_fades(stage.best, corrected, task))
 
     def _estimate(self, stage: Stage, task: Task | None = None) -> Estimate:
         if task is not None or self._known is None or self._known[0] != stage.score:

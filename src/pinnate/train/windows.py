@@ -14,6 +14,7 @@ from ..pde.lower.networks import features
 from ..pde.lower.task import Task
 from ..pde.lower.trial import Trial
 from ..pde.symbols import readings
+from .sampling import field_values, held_out, rms
 
 #: How fast a continued network at first runs on, against its pace in the window before.
 _PACE = 0.3
@@ -104,6 +105,23 @@ def _continuity(task: Task, time: Axis, at: float, previous: Trial) -> list[Resi
                 Residual(f"{name} between windows", "equation", rows, region, {}, False, 1.0, None)
             )
     return terms
+
+
+def error_fades(trial: Trial, corrected: Trial, task: Task) -> bool:
+    """Whether the fields, in space, are further from `corrected` early than late.
+
+    Such an error comes from a rough start, as where initial and boundary values clash. A shorter
+    window only makes the feature thinner.
+    """
+    time = time_axis(task.domain.axes)
+    if time is None or len(task.domain.axes) == 1:
+        return False
+    for name, points in held_out(task, 1024).items():
+        error = field_values(trial, name, points) - field_values(corrected, name, points)
+        is_early = points[time.name] < np.median(points[time.name])
+        if not rms(error[:, ~is_early]) < rms(error[:, is_early]):
+            return False
+    return True
 
 
 def continued(trial: Trial, task: Task) -> Trial | None:

@@ -204,8 +204,9 @@ class Course:
         return self._known[1]
 
     def _cut(self) -> None:
-        plan = self._plan
-        low, high, *_ = times = plan.times or windows.planned(self._task, 2, [])[::2]
+        plan, axis = self._plan, windows.time_axis(self._task.domain.axes)
+        assert axis is not None
+        low, high, *_ = times = plan.times or [axis.low, axis.high]
         plan.times = [low, low + (high - low) / 4, times[-1]]
         plan.stretch, plan.activations = 0.75, ACTIVATIONS
 

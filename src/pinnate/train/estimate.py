@@ -288,14 +288,17 @@ def _standard_errors(
     residuals: Array,
 ) -> dict[str, float]:
     """How far the noise of the data moves each unknown, to first order."""
+    if not slopes:
+        return {}
     noise, errors = _noise(system, residuals), {}
-    for name, slope in slopes.items():
-        response = solve(slope)
+    responses = [solve(slope) for slope in slopes.values()]
+    changes = [] if noise is None else _times(system, theta, responses)
+    for i, ((name, slope), response) in enumerate(zip(slopes.items(), responses, strict=True)):
         # Where the terms leave a direction free, only the damping holds it.
         if damping * float(response @ response) > 0.9 * float(response @ slope):
             errors[name] = math.inf
         elif noise is None:
             errors[name] = math.nan
         else:
-            errors[name] = _norm(_times(system, theta, [response])[0] * noise)
+            errors[name] = _norm(changes[i] * noise)
     return errors

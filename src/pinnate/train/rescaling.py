@@ -12,6 +12,7 @@ from ..pde.lower.task import Task
 from ..pde.lower.trial import Trial
 from .estimate import estimate
 from .sampling import field_values, held_out, rms
+from .windows import time_axis
 
 Scales = Mapping[str, Scale]
 
@@ -28,8 +29,9 @@ def measure(trial: Trial, task: Task) -> dict[str, Scale]:
 
 def carried(assumed: Scales, trial: Trial, task: Task, end: float) -> dict[str, Scale]:
     """Scales for the next time window: the values at the `end` of this one, and its spread."""
-    time = next(axis.name for axis in task.domain.axes if axis.kind == "time")
-    last = {name: region.at({time: end}) for name, region in task.regions.items()}
+    time = time_axis(task.domain.axes)
+    assert time is not None
+    last = {name: region.at({time.name: end}) for name, region in task.regions.items()}
     final, whole = measure(trial, replace(task, regions=last)), measure(trial, task)
     return {
         name: Scale(final[name].offset, max(whole[name].size, assumed[name].size / 10))

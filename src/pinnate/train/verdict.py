@@ -173,9 +173,12 @@ def _advice(reason: str, task: Task, settings: Settings) -> str:
 
 
 def _judge(
-    task: Task, outcomes: Sequence[Outcome], settings: Settings, reason: str
+    task: Task,
+    outcomes: Sequence[Outcome],
+    accuracy: dict[str, Accuracy],
+    settings: Settings,
+    reason: str,
 ) -> tuple[str, list[str]]:
-    accuracy = _accuracy(outcomes)
     residual, term, where = max((o.worst for o in outcomes), key=lambda worst: worst[0])
     error = max((own.relative for own in accuracy.values() if not own.is_loose), default=0.0)
     notes = list(_doubts(task, accuracy, outcomes[-1]))
@@ -206,7 +209,8 @@ def conclude(
 ) -> Solution:
     """The solution made of `pieces`, with its report."""
     task, whole = Task.of(problem), joined(pieces, problem.domain.axes)
-    judgement, notes = _judge(task, outcomes, context.settings, reason)
+    accuracy = _accuracy(outcomes)
+    judgement, notes = _judge(task, outcomes, accuracy, context.settings, reason)
     relative, largest = Comparison(problem, task, 8192).errors(whole)
     context.budget.spend()
     report = Report(
@@ -216,7 +220,7 @@ def conclude(
         seconds=context.budget.seconds,
         backend=outcomes[-1].backend,
         residuals=_residuals(outcomes),
-        estimated_error={name: _accuracy(outcomes)[name].reported for name in task.fields},
+        estimated_error={name: accuracy[name].reported for name in task.fields},
         relative_l2=relative,
         max_error=largest,
         unknowns={name: whole.value(name) for name in whole.unknowns},

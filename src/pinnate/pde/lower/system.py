@@ -263,7 +263,7 @@ class Linearization:
         self._system, self._theta = system, theta
         self.loss, self.residuals = system.residuals(theta)
         kind = linalg.Triangle if precise else linalg.Gram
-        # A product with a Jacobian that is one block is cheaper than another sweep of the network.
+        # Keeping a Jacobian that is one block spares each correction a sweep of the network.
         is_kept = system.is_wide or system.size * len(theta) <= _BLOCK_ENTRIES
         self._whole = whole = system.whole_jacobian(theta) if is_kept else None
         if whole is None:

@@ -1,14 +1,21 @@
 """Solve bundled problems, and print their errors as a Markdown table.
 
-    python benchmarks/accuracy.py [NAME ...] [--seconds 60] [--seeds 3]
+    python benchmarks/accuracy.py [NAME ...] [--seconds 60] [--seeds 3] [--deepxde]
     python benchmarks/accuracy.py --seconds 0 --seeds 1     # no limit: each stops by itself
 
-The error is the relative L2 error at points that were not trained on, of the worst field. A problem
-that has settings of its own is also solved without them. `--archives DIR` keeps the solutions, and
-`--figure FILE` draws error against time.
+The error is the relative L2 error at points that were not trained on, of the worst field; for
+cavity1000 it is that of the velocity across the two centre lines. A problem that has settings of
+its own is also solved without them. The run begins with no compiled kernels.
+
+`--deepxde` also trains DeepXDE on the problems that it shares, and prints how much sooner its error
+is reached. `--archives DIR` keeps the solutions, and `--figure FILE` draws error against time.
 """
 
 import argparse
+import contextlib
+import os
+import sys
+import tempfile
 import warnings
 from pathlib import Path
 from statistics import median
@@ -33,35 +40,78 @@ def runs(name, options):
         yield label, [pn.solve(problem, seconds=seconds, seed=k) for k in range(options.seeds)]
 
 
-def row(label, solutions):
-    reports = [solution.report for solution in solutions]
-    errors = [max(report.relative_l2.values()) for report in reports]
+def error(name, solution):
+    if name != "cavity1000":
+        return max(solution.report.relative_l2.values())
+    along = np.linspace(0, 1, 201)[1:-1]
+    lines = {"u": {"x": along * 0 + 0.5, "y": along}, "v": {"x": along, "y": along * 0 + 0.5}}
+    exact = [pn.problems.get(name).exact_values(field, points) for field, points in lines.items()]
+    found = [solution(field, points) for field, points in lines.items()]
+    return np.linalg.norm(np.subtract(found, exact)) / np.linalg.norm(exact)
+
+
+def print_row(*cells):
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def print_header(*cells):
+    print_row(*cells)
+    print("|" + "---|" * len(cells))
+
+
+def row(name, label, solutions):
+    reports, errors = [s.report for s in solutions], [error(name, s) for s in solutions]
     estimates = [max(r.estimated_error[name] for name in r.relative_l2) for r in reports]
-    cells = [
-        f"`{label}`",
-        f"{median(errors):.1e}",
-        f"{max(errors):.1e}",
-        f"{median(estimates):.1e}",
-    ]
-    cells += [
-        f"{median(r.seconds for r in reports):.0f}",
-        ", ".join({r.verdict: 0 for r in reports}),
-    ]
-    if len(reports) == 1:
-        del cells[2]
-    return f"| {' | '.join(cells)} |"
+    figures = [median(errors), *[max(errors)] * (len(errors) > 1), median(estimates)]
+    seconds = median(r.seconds for r in reports)
+    verdicts = ", ".join({r.verdict: 0 for r in reports})
+    return f"`{label}`", *[f"{x:.1e}" for x in figures], f"{seconds:.0f}", verdicts
 
 
-def draw(histories, path):
+def curve(solution):
+    """The seconds, and the error of the worst field at each."""
+    history = solution.history
+    return np.array([history.seconds, np.max(list(history.errors.values()), 0)])
+
+
+def race(name, peer, curves):
+    """DeepXDE's lowest error and its time, and when each seed was first as accurate."""
+    seconds, target = peer[:, peer[1].argmin()]
+    own = [min(times[errors <= target], default=np.inf) for times, errors in curves]
+    times = [own[0], median(own)]
+    cells = [f"{x:.1f} ({seconds / x:.0f}x sooner)" for x in times]
+    return f"`{name}`", f"{target:.1e}", f"{seconds:.0f}", *cells
+
+
+def draw(curves, peers, path):
+    """A panel for each problem, with a line for each seed."""
     from matplotlib.figure import Figure
 
-    axes = Figure(figsize=(7.5, 4.2), layout="constrained").subplots()
-    for i, (label, history) in enumerate(histories.items()):
-        worst = np.max(list(history.errors.values()), 0)
-        axes.loglog(history.seconds, worst, "-" if i < 10 else "--", label=label)
-    axes.set(xlabel="seconds", ylabel="relative L2 error")
-    axes.figure.legend(loc="outside right center", frameon=False)
-    axes.figure.savefig(path, dpi=100)
+    columns = min(len(curves), 4)
+    rows = -(-len(curves) // columns)
+    figure = Figure(figsize=(2.6 * columns, 2.3 * rows + 0.5), layout="constrained")
+    panels = figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False).ravel()
+    lines = {}
+    for axes, label in zip(panels, sorted(curves, key=lambda k: k not in peers), strict=False):
+        for seconds, errors in curves[label]:
+            (lines["pinnate"],) = axes.loglog(seconds, errors, color="C0", linewidth=1)
+        if label in peers:
+            (lines["DeepXDE"],) = axes.loglog(*peers[label], color="C1")
+        axes.set(title=label, xlim=(0.1, None))
+        axes.grid(alpha=0.3)
+    for axes in panels[len(curves) :]:
+        axes.set_visible(False)
+    figure.supxlabel("seconds")
+    figure.supylabel("relative L2 error")
+    figure.legend(lines.values(), lines, loc="outside upper center", ncols=2, frameon=False)
+    figure.savefig(path, dpi=90)
+
+
+def train_peers(names):
+    with contextlib.redirect_stdout(sys.stderr):
+        import deepxde_peer
+
+        return {name: deepxde_peer.train(name) for name in names if name in deepxde_peer.PROBLEMS}
 
 
 def main():
@@ -69,23 +119,32 @@ def main():
     parser.add_argument("names", nargs="*", default=HARD)
     parser.add_argument("--seconds", type=float, default=60)
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--deepxde", action="store_true")
     parser.add_argument("--archives", type=Path)
     parser.add_argument("--figure", type=Path)
     options = parser.parse_args()
     warnings.simplefilter("ignore", pn.PinnateWarning)
     errors = ["median error", "worst error"] if options.seeds > 1 else ["error"]
-    header = ["problem", *errors, "estimated", "seconds", "verdict"]
-    print(f"| {' | '.join(header)} |\n|{'---|' * len(header)}")
-    histories = {}
+    print_header("problem", *errors, "estimated", "seconds", "verdict")
+    curves = {}
     for name in options.names:
         for label, solutions in runs(name, options):
-            print(row(label, solutions), flush=True)
-            histories[label] = solutions[0].history
+            print_row(*row(name, label, solutions))
+            curves[label] = [curve(solution) for solution in solutions]
             if options.archives and label == name:
+                options.archives.mkdir(parents=True, exist_ok=True)
                 solutions[0].save(options.archives / f"{name}.pinn")
+    # PyTorch comes last, so that its threads cannot slow the solves.
+    if peers := train_peers(options.names) if options.deepxde else {}:
+        print()
+        own = "pinnate's seconds, first solve", "median of the seeds"
+        print_header("problem", "DeepXDE's error", "its seconds", *own)
+        for name, peer in peers.items():
+            print_row(*race(name, peer, curves[name]))
     if options.figure:
-        draw(histories, options.figure)
+        draw(curves, peers, options.figure)
 
 
 if __name__ == "__main__":
-    main()
+    with tempfile.TemporaryDirectory() as os.environ["PINNATE_CACHE"]:
+        main()

@@ -195,6 +195,17 @@ class Region:
             for k, patch in enumerate(self._patches, 1)
         )
 
+    @property
+    def ends(self) -> list[tuple[dict[str, float], dict[str, float]]]:
+        """Each end of each of its curves, with a point of the curve just short of that end."""
+        pairs = []
+        for patch in self._patches:
+            if patch.dimension == patch.size == 1 and not patch.filters:
+                points = patch.place(np.array([[0, 1e-9, 1, 1 - 1e-9]]))
+                each = [{name: float(x[i]) for name, x in points.items()} for i in range(4)]
+                pairs += [(each[0], each[1]), (each[2], each[3])]
+        return pairs
+
     def draw(self, n: int, rng: np.random.Generator) -> Samples:
         """Exactly `n` fresh low-discrepancy points; for a finite set, each point once."""
         return self._sampler.draw(arguments.count(n), rng)

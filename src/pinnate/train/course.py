@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from ..errors import warn
 from ..pde import Problem
 from ..pde.lower.scaling import Scale, find_scales
+from ..pde.lower.singular import singular_corners
 from ..pde.lower.task import Task
 from ..pde.lower.trial import Trial
 from . import verdict, windows
@@ -62,6 +63,9 @@ class Course:
         self._problem, self._context = problem, context
         self._settings, self._budget = context.settings, context.budget
         self._team, self._task = context.machine.team, Task.of(problem)
+        # Single precision cannot tell the points near a corner apart.
+        if context.machine.dtype == float:
+            self._task = replace(self._task, corners=singular_corners(self._task))
         self._starts, guesses = starting_point(self._settings.start, problem)
         if len(self._starts) > 1 and (fault := windows.obstacle(self._task)):
             warn(

@@ -124,6 +124,7 @@ def build(
             outputs, own = traced(chosen, inputs, count, order, rng, owner)
         else:
             hidden = chosen or _first_widths(len(fields[0].names), count, len(groups))
+            inputs += () if chosen else tuple(x for c in task.corners for x in c.features)
             plain, own = perceptron(inputs, hidden, count, "tanh" if chosen else activation, rng)
             perceptrons.append(plain._replace(grows=not chosen))
             outputs = plain.outputs
@@ -169,7 +170,9 @@ def supplemented(trial: Trial, task: Task, rng: np.random.Generator) -> Trial:
     for name, old in trial.fields.items():
         if outputs.isdisjoint(g.walk(old.inner)):
             hidden = _first_widths(len(old.names), len(old.inner), len(trial.fields))
-            new, own = perceptron(features(task.axes_of(name)), hidden, len(old.inner), "sin", rng)
+            polar = [x for corner in old.resolved(task.corners) for x in corner.features]
+            inputs = (*features(task.axes_of(name)), *polar)
+            new, own = perceptron(inputs, hidden, len(old.inner), "sin", rng)
             own[new.weights[-2]][:] = 0
             pairs = zip(old.inner, new.outputs, strict=True)
             inner = [g.add(part, g.mul(old.size, extra)) for part, extra in pairs]

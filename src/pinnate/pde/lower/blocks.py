@@ -10,6 +10,7 @@ from ...backends.base import Array
 from ...errors import TrainingError
 from ...expr import coordinate_node
 from ..residuals import Residual
+from .corners import Corner, crowded, tapered
 from .machine import Machine
 from .pointwise import Batch, Inputs, PointFunction
 from .task import NOISE, Task, draw_inputs, nudged
@@ -42,7 +43,9 @@ class Block:
     ) -> None:
         self.terms, self.count, self._machine = terms, count, machine
         self.owners = [term for term in terms for _ in term.rows]
-        rows = trial.realise([row for term in terms for row in term.rows])
+        corners = _corners(terms[0], trial, task)
+        rows = trial.realise([tapered(row, corners) for term in terms for row in term.rows])
+        self._corners = [c for c in corners if terms[0].region and c.touches(terms[0].region)]
         self.function = PointFunction(rows, trial.parameters, machine.backend, machine.dtype)
         self.weights = np.ones(len(rows))
         self._is_interior = task.is_interior(terms[0])
@@ -62,6 +65,14 @@ class Block:
         low, high = (count * rank // team.size for rank in (team.rank, team.rank + 1))
         own = {x: v[low:high] for x, v in inputs.items()}
         return self.function.bind(own, high - low, self._level), 1
+
+    def draw(self, count: int, rng: np.random.Generator) -> tuple[Inputs, int]:
+        """New points for its terms, and how many."""
+        term = self.terms[0]
+        inputs, count = draw_inputs(term, count, rng)
+        if self._corners and term.region is not None:
+            inputs = crowded(inputs, term.region, self._corners, rng)
+        return inputs, count
 
     def use(self, inputs: Inputs, count: int) -> None:
         self._inputs, self.count = inputs, count
@@ -146,7 +157,7 @@ class Block:
         if term.region is None or not term.region.dimension:
             return self.losses(theta)
         wanted = max(self.count, min(_CANDIDATES * self.count, _MOST_CANDIDATES))
-        pool, count = draw_inputs(term, wanted, rng)
+        pool, count = self.draw(wanted, rng)
         batch, copies = self._share(pool, count)
         batch.scale(self.weights)
         shares = team.gather(self._machine.get(batch.values(theta)))
@@ -163,7 +174,7 @@ class Block:
             x: np.concatenate([v[chosen], self.followers.get(x, [])])[:half]
             for x, v in pool.items()
         }
-        even = draw_inputs(term, self.count - half, rng)[0]
+        even = self.draw(self.count - half, rng)[0]
         self.use({x: np.concatenate([v, self.followers[x]]) for x, v in even.items()}, self.count)
         return squares.mean(1) / team.size
 
@@ -196,6 +207,14 @@ class Block:
             row, point = np.argwhere(~np.isfinite(self._machine.get(values)))[0]
             name, where = self.owners[row].name, place(batch.inputs, point, " at ")
             raise TrainingError(f"The term {name!r} is not finite{where}. {NOT_FINITE_CURE}")
+
+
+def _corners(term: Residual, trial: Trial, task: Task) -> list[Corner]:
+    """The corners that shape the training of `term`: those that all the fields resolve."""
+    corners = list(task.corners) if term.region is not None and term.region.dimension else []
+    for function in trial.fields.values():
+        corners = function.resolved(corners)
+    return corners
 
 
 def place(inputs: Inputs, point: int, prefix: str = "") -> str:

@@ -12,7 +12,7 @@ from ...ad.channels import Channels
 from ...ad.tracing import trace_module
 from ...ad.tree import flatten, trained
 from ...errors import ProblemError
-from ...expr import Axis, coordinate_node
+from ...expr import Axis, coordinate_node, names_read
 from ...graph import Node
 from .trial import Perceptron
 
@@ -20,6 +20,8 @@ Weights = dict[Node, np.ndarray]
 
 #: For each activation, the spread of the first layer's weights on inputs in [-1, 1].
 _FREQUENCY = {"tanh": 2.0, "sin": 3.0}
+#: With more coordinates than this, the points resolve less along each, and the spread shrinks.
+_FEW_COORDINATES = 2.5
 _OUTPUT_SPREAD = 0.3
 
 
@@ -59,9 +61,10 @@ def perceptron(
 ) -> tuple[Perceptron, Weights]:
     weights: Weights = {}
     row = inputs[0]
+    frequency = _FREQUENCY[activation] * min(_FEW_COORDINATES / len(names_read(inputs)), 1)
     for layer, (m, n) in enumerate(pairwise([len(inputs), *hidden, outputs])):
         is_last = layer == len(hidden)
-        spread = _OUTPUT_SPREAD if is_last else 1.0 if layer else _FREQUENCY[activation]
+        spread = _OUTPUT_SPREAD if is_last else 1.0 if layer else frequency
         matrix, bias = g.variable((m, n)), g.variable((n,))
         weights[matrix] = rng.normal(0, spread / math.sqrt(m), (m, n))
         weights[bias] = rng.normal(0, 0 if is_last else 0.25 if layer else spread / 2, n)

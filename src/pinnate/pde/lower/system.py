@@ -17,7 +17,7 @@ from .blocks import Block
 from .energy import Energy
 from .machine import Machine
 from .pointwise import Batch
-from .task import Task, draw_inputs
+from .task import Task
 from .trial import Trial
 
 #: The automatic weight of each row of each term, by the term's name.
@@ -89,7 +89,7 @@ class System:
         for part in self.parts:
             part.function.prepare("values", "rows", "pullback")
         for block in self.blocks:
-            block.use(*draw_inputs(block.terms[0], block.count, rng))
+            block.use(*block.draw(block.count, rng))
         for energy in self.energies:
             energy.refine(_ROWS_A_WEIGHT * len(trial.theta))
         self._weigh(weights or self._automatic_weights(rng, insist=True))

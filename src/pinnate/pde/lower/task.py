@@ -15,6 +15,7 @@ from ..checks import probe
 from ..problem import Problem
 from ..residuals import Residual
 from ..symbols import Field, Unknown
+from .corners import Corner
 
 NOISE = 1e5
 
@@ -28,6 +29,8 @@ class Task:
     residuals: tuple[Residual, ...]
     #: How fine a rule the integrals in equations and data get.
     quadrature_level: int = 0
+    #: The singular points that the default networks are to resolve.
+    corners: tuple[Corner, ...] = ()
 
     @staticmethod
     def of(problem: Problem) -> Task:

@@ -15,6 +15,7 @@ from ...expr import coordinate_node
 from ...graph import Node
 from ..symbols import unknown_node
 from .collapse import collapse
+from .corners import Corner
 
 
 class Function(NamedTuple):
@@ -28,6 +29,11 @@ class Function(NamedTuple):
     parts: tuple[Node, ...]
     inner: tuple[Node, ...]
     size: float
+
+    def resolved(self, corners: Sequence[Corner]) -> list[Corner]:
+        """Those of the `corners` whose features it reads."""
+        nodes = set(g.walk(self.inner)) if corners else ()
+        return [corner for corner in corners if corner.features[-1] in nodes]
 
 
 class Perceptron(NamedTuple):

@@ -8,7 +8,7 @@ from typing import Any
 from ..errors import warn
 from ..pde import Problem
 from ..pde.lower.scaling import Scale, find_scales
-from ..pde.lower.singular import singular_corners
+from ..pde.lower.singular import find_corners
 from ..pde.lower.task import Task
 from ..pde.lower.trial import Trial
 from . import verdict, windows
@@ -65,7 +65,7 @@ class Course:
         self._team, self._task = context.machine.team, Task.of(problem)
         # Single precision cannot tell the points near a corner apart.
         if context.machine.dtype == float:
-            self._task = replace(self._task, corners=singular_corners(self._task))
+            self._task = replace(self._task, corners=find_corners(self._task))
         self._starts, guesses = starting_point(self._settings.start, problem)
         if len(self._starts) > 1 and (fault := windows.obstacle(self._task)):
             warn(

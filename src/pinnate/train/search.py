@@ -14,7 +14,9 @@ import numpy as np
 from ..optim import LevenbergMarquardt
 from ..optim.base import Optimizer
 from ..pde.lower.ansatz import build, widened
+from ..pde.lower.corners import polar
 from ..pde.lower.scaling import Scale
+from ..pde.lower.singular import revealed
 from ..pde.lower.system import System, Weights
 from ..pde.lower.task import Task
 from ..pde.lower.trial import Trial
@@ -256,9 +258,10 @@ class Search:
         if at.futile >= 2:
             return "no further progress"
         growing = [p for p in stage.best.perceptrons if p.grows]
-        self._follow(
-            widened(stage.best, growing, _GROWTH, self._context.rng()), stage.optimizer, 1.0
-        )
+        theta = self._context.machine.put(stage.best.theta)
+        inputs = polar(revealed(stage.system, theta, self._context.side_rng()))
+        wider = widened(stage.best, growing, _GROWTH, self._context.rng(), inputs)
+        self._follow(wider, stage.optimizer, 1.0)
         return None
 
     def _can_grow(self, stage: Stage) -> bool:

@@ -12,6 +12,7 @@ from ...errors import ProblemError
 from ...graph import Node
 from ...nn import Module
 from ..symbols import Field, Unknown, readings
+from .corners import polar
 from .networks import Weights, features, hidden_widths, perceptron, traced
 from .scaling import Scale
 from .task import Task
@@ -124,7 +125,7 @@ def build(
             outputs, own = traced(chosen, inputs, count, order, rng, owner)
         else:
             hidden = chosen or _first_widths(len(fields[0].names), count, len(groups))
-            inputs += () if chosen else tuple(x for c in task.corners for x in c.features)
+            inputs += polar(c for c in task.corners if c.is_certain and not chosen)
             plain, own = perceptron(inputs, hidden, count, "tanh" if chosen else activation, rng)
             perceptrons.append(plain._replace(grows=not chosen))
             outputs = plain.outputs
@@ -143,17 +144,22 @@ def build(
 
 
 def widened(
-    trial: Trial, networks: Sequence[Perceptron], factor: float, rng: np.random.Generator
+    trial: Trial,
+    networks: Sequence[Perceptron],
+    factor: float,
+    rng: np.random.Generator,
+    inputs: tuple[Node, ...] = (),
 ) -> Trial:
     """The same functions, with `factor` times as many units in each layer of `networks`.
 
-    The new units are random, and at first the old ones do not listen to them.
+    The new units are random, and at first the old ones do not listen to them, nor to the
+    further `inputs`.
     """
     weights, perceptrons = dict(trial.weights), list(trial.perceptrons)
     replacements: dict[Node, Node] = {}
     for old in networks:
         hidden = [max(width + 1, round(width * factor)) for width in hidden_widths(old)]
-        new, own = perceptron(old.inputs, hidden, len(old.outputs), old.activation, rng)
+        new, own = perceptron(old.inputs + inputs, hidden, len(old.outputs), old.activation, rng)
         for before, after in zip(old.weights, new.weights, strict=True):
             own[after][..., : before.shape[-1]] = 0
             own[after][tuple(map(slice, before.shape))] = weights[before]
@@ -170,8 +176,7 @@ def supplemented(trial: Trial, task: Task, rng: np.random.Generator) -> Trial:
     for name, old in trial.fields.items():
         if outputs.isdisjoint(g.walk(old.inner)):
             hidden = _first_widths(len(old.names), len(old.inner), len(trial.fields))
-            polar = [x for corner in old.resolved(task.corners) for x in corner.features]
-            inputs = (*features(task.axes_of(name)), *polar)
+            inputs = features(task.axes_of(name)) + polar(old.resolved(task.corners))
             new, own = perceptron(inputs, hidden, len(old.inner), "sin", rng)
             own[new.weights[-2]][:] = 0
             pairs = zip(old.inner, new.outputs, strict=True)

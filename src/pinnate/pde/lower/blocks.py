@@ -45,7 +45,8 @@ class Block:
         self.owners = [term for term in terms for _ in term.rows]
         corners = _corners(terms[0], trial, task)
         rows = trial.realise([tapered(row, corners) for term in terms for row in term.rows])
-        self._corners = [c for c in corners if terms[0].region and c.touches(terms[0].region)]
+        region = terms[0].region
+        self._corners = [c for c in corners if region is not None and region.contains(c.point)]
         self.function = PointFunction(rows, trial.parameters, machine.backend, machine.dtype)
         self.weights = np.ones(len(rows))
         self._is_interior = task.is_interior(terms[0])

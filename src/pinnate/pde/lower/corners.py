@@ -5,9 +5,11 @@ the coordinates. So the networks get those as inputs, some points are spread eve
 of the distance, and a residual is multiplied by the power of the distance that keeps it finite.
 """
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,8 +19,8 @@ from ...geometry import Region
 from ...graph import Node
 from ..symbols import readings
 
-#: Distances are in units of the domain's bounding box. Residuals taper off within the first, and
-#: points crowd in down to the second.
+#: In a corner's units, residuals taper off within the first distance, and points crowd in down to
+#: the second.
 _REACH, _NEAREST = 0.15, 1e-7
 #: The share of a term's points that crowd round corners.
 _CROWD = 0.3
@@ -26,61 +28,89 @@ _CROWD = 0.3
 _OFFSET = 1e-12
 
 
-@dataclass(frozen=True)
-class Corner:
-    """A point by its two `axes`, and a unit vector that points from it into the domain.
+class Spoke(NamedTuple):
+    """One coordinate as seen from a corner, which is `at` this value of it.
 
-    `powers` says how each coordinate scales with the distance: 1, or 2 for time under diffusion.
+    `inward` is its part of the direction into the domain. A step of one `unit` counts as a distance
+    of 1, and a step grows as this `power` of the distance: 2 for time under diffusion, or else 1.
     """
 
-    axes: tuple[Axis, ...]
-    point: tuple[float, ...]
-    inward: tuple[float, ...]
-    powers: tuple[int, ...]
+    axis: Axis
+    at: float
+    inward: float
+    unit: float
+    power: int
+
+    def graphs(self) -> tuple[Node, Node]:
+        """The step from the corner, and its part of the square of the distance."""
+        step, length = g.sub(coordinate_node(self.axis.name), self.at), _length(self.axis)
+        if self.axis.periodic:
+            arc, half = length / (math.pi * self.unit), g.mul(step, math.pi / length)
+            chord = g.mul(arc, g.apply("sin", half))
+            return g.mul(chord, g.apply("cos", half)), g.mul(chord, chord)
+        step = g.add(g.div(step, self.unit), _OFFSET**self.power * self.inward)
+        return step, g.mul(step, step) if self.power == 1 else g.apply("abs", step)
+
+    def steps(self, values: np.ndarray) -> np.ndarray:
+        """The shortest steps from the corner to `values`, as shares of the axis."""
+        steps = (values - self.at) / _length(self.axis)
+        return steps - np.rint(steps) if self.axis.periodic else steps
+
+    def values(self, steps: np.ndarray) -> np.ndarray:
+        """Where `steps`, in units, lead."""
+        values = self.at + steps * self.unit
+        return values + _length(self.axis) * (self.axis.periodic & (values < self.axis.low))
+
+
+def _length(axis: Axis) -> float:
+    return axis.high - axis.low
+
+
+@dataclass(frozen=True)
+class Corner:
+    spokes: tuple[Spoke, ...]
     #: Whether the values themselves jump here, and not only their derivatives.
     is_jump: bool
+    #: Whether the terms show that it is singular. If not, only training can.
+    is_certain: bool
+
+    @property
+    def point(self) -> dict[str, float]:
+        return {spoke.axis.name: spoke.at for spoke in self.spokes}
 
     @cached_property
-    def _offsets(self) -> list[Node]:
-        return [
-            g.add(g.div(g.sub(coordinate_node(a.name), x), a.high - a.low), _OFFSET**k * step)
-            for a, x, step, k in zip(self.axes, self.point, self.inward, self.powers, strict=True)
-        ]
-
-    @cached_property
-    def square(self) -> Node:
-        """The square of the distance."""
-        pairs = zip(self._offsets, self.powers, strict=True)
-        return g.add(*[g.mul(d, d) if k == 1 else g.apply("abs", d) for d, k in pairs])
+    def _square(self) -> Node:
+        return g.add(*[spoke.graphs()[1] for spoke in self.spokes])
 
     @cached_property
     def features(self) -> tuple[Node, ...]:
         """The direction and the sixth root of the distance, as inputs for a network.
 
         The common singular powers, 1/2 and 2/3, are whole powers of that root. Unlike a logarithm
-        it is bounded, so the value at the corner itself is as good as those beside it.
+        it is bounded, so the value at the corner itself is nearly as good as those beside it.
         """
-        inverse = g.power(self.square, -0.5)
-        pairs = zip(self._offsets, self.powers, strict=True)
-        direction = [g.mul(d, inverse) for d, k in pairs if k == 1]
-        return (*direction, g.sub(g.mul(4.0, g.power(self.square, 1 / 12)), 3.0))
-
-    def touches(self, region: Region) -> bool:
-        return bool(region.contains({a.name: x for a, x in zip(self.axes, self.point, strict=True)}))
+        inverse = g.power(self._square, -0.5)
+        direction = [g.mul(s.graphs()[0], inverse) for s in self.spokes if s.power == 1]
+        return (*direction, g.sub(g.mul(4.0, g.power(self._square, 1 / 12)), 3.0))
 
     def taper(self, row: Node) -> Node:
         """About 1 far away, and the distance to the power of the order of `row` nearby."""
-        scaling = {axis.name: k for axis, k in zip(self.axes, self.powers, strict=True)}
-        order = max(
-            (
-                sum(n * scaling[x] for x, n in zip(j.attr.field.names, j.attr.orders, strict=True))
-                for j in readings([row])
-            ),
-            default=0,
-        )
+        powers = {spoke.axis.name: spoke.power for spoke in self.spokes}
+        orders = [
+            sum(n * powers[x] for x, n in zip(jet.attr.field.names, jet.attr.orders, strict=True))
+            for jet in readings([row])
+        ]
         # Held in full, values that jump keep a network from finding the shape of the rest.
-        order = max(order, self.is_jump)
-        return g.power(g.div(self.square, g.add(self.square, _REACH**2)), order / 2)
+        order = max([self.is_jump, *orders])
+        return g.power(g.div(self._square, g.add(self._square, _REACH**2)), order / 2)
+
+    def steps(self, inputs: Mapping[Node, np.ndarray]) -> np.ndarray:
+        """The steps to some points, as shares of the axes: a row for each axis."""
+        return np.array([s.steps(inputs[coordinate_node(s.axis.name)]) for s in self.spokes])
+
+
+def polar(corners: Iterable[Corner]) -> tuple[Node, ...]:
+    return tuple(x for corner in corners for x in corner.features)
 
 
 def tapered(row: Node, corners: Sequence[Corner]) -> Node:
@@ -95,24 +125,27 @@ def crowded(
     corners: Sequence[Corner],
     rng: np.random.Generator,
 ) -> dict[Node, np.ndarray]:
-    """The points of `region`, with some moved towards the `corners`, which it holds.
+    """The points of `region`, with some moved towards the nearest of the `corners`.
 
     A point moves only along a ray that stays in the region, and so it keeps its normal.
     """
-    axes = corners[0].axes
-    old = np.array([inputs[coordinate_node(axis.name)] for axis in axes])
-    extent = np.array([[axis.high - axis.low] for axis in axes])
-    powers, count = np.array(corners[0].powers)[:, None], old.shape[1]
-
-    def holds(points: np.ndarray) -> np.ndarray:
-        return region.contains({axis.name: x for axis, x in zip(axes, points, strict=True)})
-
-    centres = np.array([corner.point for corner in corners])[:, :, None]
-    distances = np.sqrt((np.abs((old - centres) / extent) ** (2 / powers)).sum(1))
-    centre = centres[distances.argmin(0), :, 0].T
+    powers = np.array([[spoke.power] for spoke in corners[0].spokes])
+    steps = np.array([corner.steps(inputs) for corner in corners])
+    distances = np.sqrt((np.abs(steps) ** (2 / powers)).sum(1))
+    count, moved = distances.shape[1], {x: values.copy() for x, values in inputs.items()}
     wanted = _REACH * (_NEAREST / _REACH) ** rng.random(count)
-    shrink = wanted / np.maximum(distances.min(0), wanted)
-    new = centre + (old - centre) * shrink**powers
-    moves = (rng.random(count) < _CROWD) & holds(new) & holds((old + new) / 2)
-    moved = np.where(moves, new, old)
-    return {**inputs, **{coordinate_node(a.name): x for a, x in zip(axes, moved, strict=True)}}
+    owners = np.where(rng.random(count) < _CROWD, distances.argmin(0), -1)
+    for k, corner in enumerate(corners):
+        (own,) = np.nonzero((owners == k) & (distances[k] > wanted))
+        shrink = wanted[own] / distances[k, own]
+        near, halfway = (
+            {
+                spoke.axis.name: spoke.values(step[own] * factor**spoke.power)
+                for spoke, step in zip(corner.spokes, steps[k], strict=True)
+            }
+            for factor in (shrink, np.sqrt(shrink))
+        )
+        stays = region.contains(near) & region.contains(halfway)
+        for name, values in near.items():
+            moved[coordinate_node(name)][own[stays]] = values[stays]
+    return moved

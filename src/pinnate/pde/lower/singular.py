@@ -1,9 +1,12 @@
-"""Find, from the terms alone, the corners at which a solution in two coordinates is singular.
+"""Find the corners at which a solution in two coordinates is singular.
 
-They are where the values that conditions ask for jump, where the domain turns inward, and where a
-condition on values meets one on derivatives at a wide angle. At each, the gradient is unbounded.
+The terms alone show where its gradient is unbounded: where the values that conditions ask for jump,
+where the domain turns inward, and where a condition on values meets one on derivatives at a wide
+angle. Any other end of a condition's curve may be singular in a higher derivative, and then the
+residual gathers there.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -11,12 +14,14 @@ import numpy as np
 
 from ... import graph as g
 from ...ad.derive import push_forward
+from ...backends.base import Array
 from ...expr import coordinate_node
 from ...graph import Node
 from ..checks import probe
 from ..residuals import Residual
 from ..symbols import readings
-from .corners import Corner
+from .corners import Corner, Spoke
+from .system import System
 from .task import Task
 
 #: Each corner adds inputs to the networks. With more than this many, the mildest are left out.
@@ -25,6 +30,9 @@ _MOST_CORNERS = 8
 _WIDE, _REENTRANT = 0.3, 0.56
 #: The share of their size by which values must differ to jump.
 _JUMP = 1e-3
+#: A corner is suspect with the first share of the loss this close, in the domain's bounding box.
+#: The suspects are singular if they have the second share between them.
+_CLOSE, _SUSPECT, _SINGULAR = 0.02, 0.02, 0.25
 
 
 class _Side(NamedTuple):
@@ -35,26 +43,56 @@ class _Side(NamedTuple):
     near: np.ndarray
 
 
-def singular_corners(task: Task) -> tuple[Corner, ...]:
+def find_corners(task: Task) -> tuple[Corner, ...]:
+    """The corners that are singular or may be, the sharpest first."""
     if not (powers := _powers(task)):
         return ()
-    axes, found = task.domain.axes, []
+    axes, units = task.domain.axes, _units(task)
+    spots = [t.region for t in task.residuals if t.region is not None and not t.region.dimension]
+    found: list[tuple[tuple[float, ...], Corner]] = []
     for sides in _meetings(task):
         share, inward = _opening(task, sides[0].end)
-        kinds = {_is_on_values(side.term.rows) for side in sides}
-        has_jump = _has_jump(task, sides)
-        is_sharp = max(powers) == 1 and share > (_WIDE if len(kinds) > 1 else _REENTRANT)
-        if inward and (has_jump or is_sharp):
-            corner = Corner(axes, tuple(sides[0].end.tolist()), inward, powers, has_jump)
-            is_start = all(d > 0 for d, k in zip(inward, powers, strict=True) if k == 2)
-            found += [(-has_jump, -share, corner.point, corner)] if is_start else []
-    return tuple(entry[-1] for entry in sorted(found)[:_MOST_CORNERS])
+        if not inward or any(d <= 0 for d, k in zip(inward, powers, strict=True) if k == 2):
+            continue
+        is_mixed = len({_is_on_values(side.term.rows) for side in sides}) > 1
+        is_sharp = max(powers) == 1 and share > (_WIDE if is_mixed else _REENTRANT)
+        is_jump = _has_jump(task, sides)
+        spokes = tuple(map(Spoke, axes, sides[0].end.tolist(), inward, units, powers))
+        corner = Corner(spokes, is_jump, is_jump or is_sharp)
+        # Tapering would cut a condition at this very point off from the rest.
+        if not any(spot.contains(corner.point) for spot in spots) or corner.is_certain:
+            found.append(((-is_jump, -is_sharp, -share), corner))
+    corners = [corner for _, corner in sorted(found, key=lambda entry: entry[0])]
+    return tuple(c for i, c in enumerate(corners) if i < _MOST_CORNERS or not c.is_certain)
+
+
+def revealed(system: System, theta: Array, rng: np.random.Generator) -> list[Corner]:
+    """The corners that the networks do not resolve yet, and at which the residual gathers."""
+    task = system.task
+    known = next(iter(system.trial.fields.values())).resolved(task.corners)
+    others = [corner for corner in task.corners if corner not in known]
+    if not others:
+        return []
+    close, total = np.zeros(len(others)), 0.0
+    for block in system.blocks:
+        if (region := block.terms[0].region) is not None and region.dimension:
+            inputs, count = block.draw(min(8 * block.count, 50_000), rng)
+            values = system.machine.get(block.function.bind(inputs, count).values(theta))
+            losses = ((values * block.weights[:, None]) ** 2).sum(0) / count
+            for corner in known:  # its crowd of points would hide the others
+                losses[np.hypot(*corner.steps(inputs)) < _CLOSE] = 0
+            close += [losses[np.hypot(*c.steps(inputs)) < _CLOSE].sum() for c in others]
+            total += losses.sum()
+    order = np.argsort(-close)[: max(_MOST_CORNERS - len(known), 0)]
+    suspects = [int(i) for i in order if close[i] > _SUSPECT * total]
+    chosen = system.team.agree(suspects if close[suspects].sum() > _SINGULAR * total else [])
+    return [others[i] for i in chosen]
 
 
 def _powers(task: Task) -> tuple[int, ...]:
     """How the coordinates scale at a corner. Empty unless the task is steady, or a diffusion."""
     axes = task.domain.axes
-    if len(axes) != 2 or any(a.periodic or a.log or a.kind == "sweep" for a in axes):
+    if len(axes) != 2 or any(a.log or a.kind == "sweep" for a in axes):
         return ()
     if any(len(f.names) < 2 or task.regions[n] != task.domain for n, f in task.fields.items()):
         return ()
@@ -72,6 +110,37 @@ def _powers(task: Task) -> tuple[int, ...]:
     return powers if scaled == [2, 2] else ()
 
 
+def _units(task: Task) -> list[float]:
+    """The lengths of the axes; under diffusion, a length and a time that it links."""
+    axes = task.domain.axes
+    lengths = {axis.kind: axis.high - axis.low for axis in axes}
+    if "time" not in lengths or not (diffusivity := _diffusivity(task)):
+        return [axis.high - axis.low for axis in axes]
+    length = min(lengths["space"], 2 * math.sqrt(diffusivity * lengths["time"]))
+    return [length if a.kind == "space" else length**2 / (4 * diffusivity) for a in axes]
+
+
+def _diffusivity(task: Task) -> float | None:
+    """The coefficient of a second derivative over that of a rate, unless it depends on a field."""
+    (time,) = [axis.name for axis in task.domain.axes if axis.kind == "time"]
+    values = probe.inputs(probe.draw(task.domain))
+    for row in (row for term in task.residuals if task.is_interior(term) for row in term.rows):
+        jets = readings([row])
+        rates = [jet for jet in jets if jet.attr.orders[jet.attr.field.names.index(time)]]
+        bends = [jet for jet in jets if max(jet.attr.orders) == 2]
+        if rates and bends:
+            ratio = g.div(_slope(row, bends[0]), _slope(row, rates[0]))
+            size = float(np.median(np.abs(probe.attempt([ratio], values))))
+            if 0 < size < math.inf:
+                return size
+    return None
+
+
+def _slope(row: Node, jet: Node) -> Node:
+    seeds = dict.fromkeys(readings([row])) | {jet: g.constant(1.0)}
+    return push_forward([row], seeds)[0] or g.constant(0.0)
+
+
 def _meetings(task: Task) -> Iterator[list[_Side]]:
     """For each point at which curves with conditions end, those conditions."""
     axes = task.domain.axes
@@ -81,6 +150,10 @@ def _meetings(task: Task) -> Iterator[list[_Side]]:
         if term.kind == "equation" and term.region is not None and term.region.dimension == 1
         for pair in term.region.ends
     ]
+    for side in sides:
+        for i, axis in enumerate(axes):
+            if axis.periodic and side.end[i] > axis.high - axis.slack:
+                side.end[i] = axis.low
     slack = np.array([1e3 * axis.slack for axis in axes])
     while sides:
         meets = [bool((abs(side.end - sides[0].end) <= slack).all()) for side in sides]
@@ -96,7 +169,13 @@ def _opening(task: Task, point: np.ndarray) -> tuple[float, tuple[float, ...]]:
     turn = (np.arange(360) + 0.5) * np.pi / 180
     steps, axes = np.array([np.cos(turn), np.sin(turn)]), task.domain.axes
     circle = zip(axes, point, steps, strict=True)
-    inside = task.domain.contains({a.name: x + 1e-5 * (a.high - a.low) * d for a, x, d in circle})
+    around = {a.name: x + 1e-5 * (a.high - a.low) * d for a, x, d in circle}
+    inside = task.domain.contains(
+        {
+            a.name: around[a.name] + (a.high - a.low) * (a.periodic & (around[a.name] < a.low))
+            for a in axes
+        }
+    )
     total = steps[:, inside].sum(1)
     length = float(np.linalg.norm(total))
     return float(inside.mean()), tuple((total / length).tolist()) if length > 0.5 else ()
@@ -122,9 +201,8 @@ def _has_jump(task: Task, sides: Sequence[_Side]) -> bool:
         }
         for row in term.rows:
             if len(jets := readings([row])) == 1 and _is_on_values([row]):
-                slope = push_forward([row], {jets[0]: g.constant(1.0)})[0] or g.constant(0.0)
                 offset = g.substitute([row], {jets[0]: g.constant(0.0)})[0]
-                (wanted,) = probe.attempt([g.div(offset, slope)], values)
+                (wanted,) = probe.attempt([g.div(offset, _slope(row, jets[0]))], values)
                 if np.isfinite(wanted).all():
                     asked.setdefault(jets[0], []).append((wanted[0], np.abs(wanted).max()))
     return any(

@@ -29,7 +29,7 @@ class Task:
     residuals: tuple[Residual, ...]
     #: How fine a rule the integrals in equations and data get.
     quadrature_level: int = 0
-    #: The singular points that the default networks are to resolve.
+    #: The points at which the solution is singular, or may be.
     corners: tuple[Corner, ...] = ()
 
     @staticmethod

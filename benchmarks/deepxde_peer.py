@@ -1,6 +1,6 @@
 """Four bundled problems as DeepXDE solves them best: on PyTorch, Adam and then L-BFGS, in float64.
 
-Where a formula can build the conditions into the network, it does. `benchmarks/accuracy.py` runs it.
+Where a formula can build the conditions into the network, it does. accuracy.py runs these.
 """
 
 import os
@@ -12,8 +12,8 @@ import pinnate as pn
 
 os.environ["DDE_BACKEND"] = "pytorch"
 
-import deepxde as dde  # noqa: E402
-import torch  # noqa: E402
+import deepxde as dde
+import torch
 
 ADAM_STEPS, LBFGS_STEPS, POINTS = 5000, 15000, 2500
 

@@ -18,5 +18,5 @@ problem = pn.Problem(
     ],
     exact={u: kuramoto_sivashinsky.u},
     name="kuramoto_sivashinsky",
-    settings={"seconds": 600},
+    settings={"seconds": 600, "windows": 24},
 )

@@ -17,4 +17,6 @@ problem = pn.Problem(
     ],
     exact={h: schrodinger.h},
     name="schrodinger",
+    # The start has a kink where the ends meet. Short windows keep more of the waves that it sheds.
+    settings={"windows": 20},
 )

@@ -18,7 +18,7 @@ TIMES = np.linspace(0, 1, 9)
 
 @pytest.mark.parametrize("name", pn.problems.names())
 def test_each_bundled_problem_trains(name):
-    solution = pn.solve(pn.problems.get(name), steps=4, network=(6, 6), points=128)
+    solution = pn.solve(pn.problems.get(name), steps=4, network=(6, 6), points=128, windows=1)
     report, losses = solution.report, solution.history.loss
     assert (report.steps, report.stop_reason, report.backend) == (4, "step limit", "c")
     assert losses[-1] < losses[0]
@@ -277,3 +277,10 @@ def test_clashing_initial_and_boundary_values_are_not_cut_into_windows():
     solution = pn.solve(problem, network=(8, 8), steps=5000, callback=lambda p: p.step == 270)
     assert len(solution._pieces) == 1
     assert solution.report.relative_l2["u"] < 5e-2
+
+
+def test_the_windows_of_a_start_replace_those_in_the_settings():
+    problem, small = pn.problems.get("heat"), {"steps": 4, "network": (6,), "progress": False}
+    first = pn.solve(problem, windows=2, **small)
+    problem.settings = {"windows": 3}
+    assert len(pn.solve(problem, start=first, **small)._pieces) == 2

@@ -116,9 +116,14 @@ class Course:
         task = self._window_task(self._pieces[-1].trial.frozen() if self._pieces else None)
         if self._pieces and not self._starts:
             start = windows.continued(self._pieces[-1].trial, task)
+        room = None
+        if share < 1 and len(task.domain.axes) > 1:
+            room = (1 - used) * share
+            # The first window must learn the profile that the others inherit.
+            share = share if start else max(share, min(3 * share, 0.25))
         until = used + (1 - used) * share
         self._search = Search(
-            task, plan.scales, self._context, start, until, plan.activations, saved
+            task, plan.scales, self._context, start, until, plan.activations, room, saved
         )
         is_on_trial = plan.is_adaptive and self._search.leader.is_gauss_newton
         self._window = _Window(self._budget.steps, is_on_trial)

@@ -35,6 +35,8 @@ _GROWTH = 1.3
 _MOST_GROWN_WEIGHTS = 4500
 #: A wider network is tried only if the budget has room for this many of its steps.
 _LEAST_STEPS = 12
+#: And each later window, which starts further from its solution, for this many.
+_LEAST_STEPS_OF_A_WINDOW = 32
 #: The weight of data or of an energy, against the equations: at the start, and at least.
 _TRUST = {"equation": (1.0, 1.0), "data": (1.0, 1e-3), "minimize": (1e-2, 1e-4)}
 
@@ -58,11 +60,13 @@ class _Position:
     reason: str | None = None
     scales: dict[str, Scale] = field(default_factory=dict)
     measured: dict[str, Scale] = field(default_factory=dict)
+    room: float | None = None
 
 
 class Search:
     """Trains one task, a step at a time. It plans to end when `until` of the budget is used.
 
+    If later windows are to inherit its networks, `room` is the share of the budget for each.
     `saved` is the `state` of an earlier search for the same task, to go on from.
     """
 
@@ -74,6 +78,7 @@ class Search:
         start: Trial | None,
         until: float,
         activations: Sequence[str] = ACTIVATIONS,
+        room: float | None = None,
         saved: dict[str, Any] | None = None,
     ) -> None:
         self.task, self._context, self._start = task, context, start
@@ -82,7 +87,7 @@ class Search:
         first, self._least_trust = min(
             map(_TRUST.__getitem__, kinds if "equation" in kinds else ["equation"])
         )
-        self._at = _Position(until, until, first, scales=dict(scales))
+        self._at = _Position(until, until, first, scales=dict(scales), room=room)
         self._optimizers, self._activations = context.settings.optimizers(), activations
         if saved is None:
             self._enter()
@@ -272,8 +277,14 @@ class Search:
         if weights > _MOST_GROWN_WEIGHTS or self._budget.steps_left < _LEAST_STEPS:
             return False
         step = stage.work / max(stage.steps, 1) * _GROWTH**5.5
-        needed = _LEAST_STEPS * step + estimate_work(stage.system, _GROWTH**2)
-        return self._budget.used(needed) < self._at.end
+        closing, used, room = (
+            estimate_work(stage.system, _GROWTH**2),
+            self._budget.used,
+            self._at.room,
+        )
+        if room is not None and used(_LEAST_STEPS_OF_A_WINDOW * step + closing) > used(1) + room:
+            return False
+        return used(_LEAST_STEPS * step + closing) < self._at.end
 
     def state(self) -> dict[str, Any]:
         stages = [

@@ -60,6 +60,8 @@ class Settings:
         own = dict(problem.settings)
         if given.keys() & {"seconds", "steps"}:  # the caller's budget replaces the problem's
             own = {key: value for key, value in own.items() if key not in ("seconds", "steps")}
+        if "start" in given:  # and a start brings its own windows
+            own.pop("windows", None)
         return Settings(**(own | given))
 
     def __post_init__(self) -> None:

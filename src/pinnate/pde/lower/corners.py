@@ -1,8 +1,8 @@
 """Training near a point of the plane at which the solution is singular.
 
-There the solution is a smooth function of the direction and of a root of the distance, though not of
-the coordinates. So the networks get those as inputs, some points are spread evenly in the logarithm
-of the distance, and a residual is multiplied by the power of the distance that keeps it finite.
+There the solution is a smooth function of the direction and of a root of the distance, though not
+of the coordinates. So the networks get those as inputs, some points are spread evenly in the
+logarithm of the distance, and a residual is multiplied by the power of it that keeps it finite.
 """
 
 import math

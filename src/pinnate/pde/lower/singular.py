@@ -31,7 +31,7 @@ _WIDE, _REENTRANT = 0.3, 0.56
 #: The share of their size by which values must differ to jump.
 _JUMP = 1e-3
 #: A corner is suspect with the first share of the loss this close, in the domain's bounding box.
-#: The suspects are singular if they have the second share between them.
+#: The suspects are singular if they have the second share between them, or if earlier ones had.
 _CLOSE, _SUSPECT, _SINGULAR = 0.02, 0.02, 0.25
 
 
@@ -85,8 +85,8 @@ def revealed(system: System, theta: Array, rng: np.random.Generator) -> list[Cor
             total += losses.sum()
     order = np.argsort(-close)[: max(_MOST_CORNERS - len(known), 0)]
     suspects = [int(i) for i in order if close[i] > _SUSPECT * total]
-    chosen = system.team.agree(suspects if close[suspects].sum() > _SINGULAR * total else [])
-    return [others[i] for i in chosen]
+    is_shown = close[suspects].sum() > _SINGULAR * total or not all(c.is_certain for c in known)
+    return [others[i] for i in system.team.agree(suspects if is_shown else [])]
 
 
 def _powers(task: Task) -> tuple[int, ...]:

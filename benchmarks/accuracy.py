@@ -75,9 +75,10 @@ def curve(solution):
 
 
 def race(name, peer, curves):
-    """DeepXDE's lowest error and its time, and when each seed was first as accurate."""
+    """DeepXDE's lowest error and its time, and from when each seed stays as accurate."""
     seconds, target = peer[:, peer[1].argmin()]
-    own = [min(times[errors <= target], default=np.inf) for times, errors in curves]
+    worst_to_come = [(t, np.maximum.accumulate(errors[::-1])[::-1]) for t, errors in curves]
+    own = [min(t[errors <= target], default=np.inf) for t, errors in worst_to_come]
     times = [own[0], median(own)]
     cells = [f"{x:.1f} ({seconds / x:.0f}x sooner)" for x in times]
     return f"`{name}`", f"{target:.1e}", f"{seconds:.0f}", *cells

@@ -16,6 +16,8 @@ import deepxde as dde
 import torch
 
 ADAM_STEPS, LBFGS_STEPS, POINTS = 5000, 15000, 2500
+#: L-BFGS also ends at the first look after this many seconds.
+MOST_SECONDS = 180
 
 
 def laplacian(X, Y, k=0):
@@ -93,6 +95,7 @@ class Errors(dde.callbacks.Callback):
             misses = np.linalg.norm(self.model.predict(self.inputs) - self.exact, axis=0)
             self.rows.append((now - self.started, max(misses / np.linalg.norm(self.exact, axis=0))))
             self.started += time.perf_counter() - now
+            self.model.stop_training = self.rows[-1][0] > MOST_SECONDS
 
 
 def train(name):

@@ -284,3 +284,10 @@ def test_the_windows_of_a_start_replace_those_in_the_settings():
     first = pn.solve(problem, windows=2, **small)
     problem.settings = {"windows": 3}
     assert len(pn.solve(problem, start=first, **small)._pieces) == 2
+
+
+def test_scales_are_not_changed_when_no_time_is_left_to_start_again(monkeypatch):
+    monkeypatch.setattr("pinnate.train.budget.Budget.used", lambda self, reserve=0: 0.9)
+    problem = pn.problems.get("helmholtz")
+    solution = pn.solve(problem, seconds=1e3, callback=lambda p: p.step == 68)
+    assert solution.report.relative_l2["u"] < 1e-2

@@ -200,6 +200,7 @@ class Search:
         self.finish()
         at, best = self._at, self.leader
         has_room = self._budget.steps_left >= max(self._budget.steps / 2, _ROUND)
+        has_room &= self._budget.used() < 0.67
         may_rescale = has_room and at.rescalings_left and self._start is None
         if may_rescale and (better := self._team.agree(self._better_scales(best))):
             at.scales, at.rescalings_left = at.scales | better, at.rescalings_left - 1

@@ -1,9 +1,10 @@
 """Hold the error estimate and the verdict against the true error.
 
-    python benchmarks/verdict.py [NAME ...] [--steps 24 72 160]
+    python benchmarks/verdict.py [NAME ...] [--steps 24 72 200]
 
-Each bundled problem is stopped after each number of steps, with no settings. Then come runs that
-are made to fail. The exit status is 1 if a run with an error above 1e-2 is called "converged".
+Each bundled problem is stopped after each number of steps, or after 20 seconds, with no settings.
+Then come runs that are made to fail.
+The exit status is 1 if a run with an error above 1e-2 is called "converged".
 """
 
 import argparse
@@ -62,7 +63,7 @@ def doomed():
 
 def measure(label, problem, **arguments):
     """The true and the estimated error of the worst field, and the verdict."""
-    report = pn.solve(problem, **arguments).report
+    report = pn.solve(problem, seconds=20, **arguments).report
     true = max(report.relative_l2.values())
     estimated = max(report.estimated_error[name] for name in report.relative_l2)
     print(f"{label:40} {true:8.1e} {estimated:9.1e}  {report.verdict}", flush=True)
@@ -80,7 +81,7 @@ def summary(label, runs):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=pn.problems.names())
-    parser.add_argument("--steps", type=int, nargs="+", default=[24, 72, 160])
+    parser.add_argument("--steps", type=int, nargs="+", default=[24, 72, 200])
     options = parser.parse_args()
     warnings.simplefilter("ignore", pn.PinnateWarning)
     print(f"{'':40} {'error':>8} {'estimated':>9}")

@@ -5,6 +5,7 @@ import warnings
 
 import numpy as np
 from mpi4py import MPI
+from test_corners import l_shape
 
 import pinnate as pn
 from pinnate.pde.lower.ansatz import build
@@ -72,6 +73,13 @@ def limits():
     assert (stopped.report.steps, stopped.report.stop_reason) == (3, "callback")
     resumed = pn.solve(problem(), checkpoint=sys.argv[2], **settings)
     assert resumed["k"] == pn.solve(problem(), **settings)["k"]
+
+
+def default():
+    """The ranks agree on corners and on the correction, and so hold one function."""
+    solution = pn.solve(l_shape(), steps=60, comm=WORLD)
+    assert solution._pieces[0].uncorrected and solution.report.relative_l2["u"] < 1e-5
+    assert len(set(WORLD.allgather(float(solution("u", x=-0.1, y=0.2))))) == 1
 
 
 def _message(run):

@@ -35,6 +35,7 @@ def launch(ranks, *arguments, cwd=None):
         pytest.param(3, "match", marks=pytest.mark.exhaustive),
         (2, "limits"),
         (2, "failures"),
+        (2, "default"),
     ],
 )
 def test_on_ranks(tmp_path, ranks, check):

@@ -96,9 +96,11 @@ def test_fewer_residuals_than_weights():
 
 @pytest.mark.parametrize(("device", "backend"), [("cpu", "c"), ("numpy", "numpy")])
 def test_single_precision(device, backend):
-    report = pn.solve(rod(), dtype="float32", device=device, steps=20).report
-    assert report.backend == backend
-    assert 1e-9 < report.relative_l2["u"] < 1e-4
+    solution = pn.solve(rod(), dtype="float32", device=device, steps=20)
+    assert solution.report.backend == backend
+    # Only the correction at the end is in double precision.
+    assert solution.history.errors["u"][:-1].min() > 1e-9
+    assert solution.report.relative_l2["u"] < 1e-4
 
 
 def test_a_network_too_large_for_gauss_newton():
@@ -251,7 +253,7 @@ def test_windows_in_space_go_on_with_the_same_network():
     solution = pn.solve(pn.problems.get("heat"), windows=2, steps=24)
     history = solution.history
     # A new network starts near 1. This one already has the profile where the window begins.
-    assert history.terms["u between windows"][history.step == 12] < 1e-20
+    assert history.terms["u between windows"][history.step == 12] < 1e-7
     assert solution.report.relative_l2["u"] < 1e-2
 
 
@@ -287,7 +289,7 @@ def test_the_windows_of_a_start_replace_those_in_the_settings():
 
 
 def test_scales_are_not_changed_when_no_time_is_left_to_start_again(monkeypatch):
-    monkeypatch.setattr("pinnate.train.budget.Budget.used", lambda self, reserve=0: 0.9)
+    monkeypatch.setattr("pinnate.train.budget.Budget.used", lambda *_: 0.9)
     problem = pn.problems.get("helmholtz")
     solution = pn.solve(problem, seconds=1e3, callback=lambda p: p.step == 68)
     assert solution.report.relative_l2["u"] < 1e-2

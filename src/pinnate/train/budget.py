@@ -28,33 +28,41 @@ class Budget:
         self._most_work = DEFAULT_WORK * (10 if settings.tolerance else 1)
         # Recent steps count most, since larger networks run at a higher rate.
         self._timed_work, self._timed_seconds = _FIRST_RATE * 0.01, 0.01
+        #: How long it took to set up and take the first step, compiling included.
+        self._setup_seconds, self._entered = 0.0, started
 
     def spend(self, work: float = 0.0, is_timed: bool = False) -> None:
         """Count `work`. If `is_timed`, it is all that was done since the last call."""
         before, self.seconds = self.seconds, self._team.agree(time.perf_counter() - self._started)
         self.work += work
+        if work and not self._setup_seconds:
+            self._setup_seconds = self._team.agree(time.perf_counter() - self._entered)
         if is_timed:
             self._timed_work = 0.8 * self._timed_work + work
             self._timed_seconds = 0.8 * self._timed_seconds + self.seconds - before
 
-    def _shares(self, reserve: float) -> dict[str, float]:
+    def _shares(self, reserve: float, compiles: bool) -> dict[str, float]:
         seconds, steps = self._settings.seconds, self._settings.steps
         shares = {"work budget": (self.work + reserve) / self._most_work} if self.is_default else {}
         if steps is not None:
             shares["step limit"] = self.steps / steps if steps else 1.0
         if seconds is not None:
             later = 1.1 * reserve * self._timed_seconds / self._timed_work
-            later += min(_REPORT_SECONDS, 0.2 * seconds) if reserve else 0.0
+            fixed = _REPORT_SECONDS + compiles * self._setup_seconds
+            later += min(fixed, (0.2 + 0.1 * compiles) * seconds) if reserve else 0.0
             shares["time limit"] = (self.seconds + later) / seconds
         return shares
 
-    def used(self, reserve: float = 0.0) -> float:
-        """The share of the tightest limit that is gone, once `reserve` more work is done."""
-        return max(self._shares(reserve).values())
+    def used(self, reserve: float = 0.0, compiles: bool = False) -> float:
+        """The share of the tightest limit that is gone, once `reserve` more work is done.
 
-    def limit(self, reserve: float) -> str:
+        That work may need new kernels, if it `compiles`.
+        """
+        return max(self._shares(reserve, compiles).values())
+
+    def limit(self, reserve: float, compiles: bool) -> str:
         """The name of that limit."""
-        shares = self._shares(reserve)
+        shares = self._shares(reserve, compiles)
         return max(shares, key=shares.__getitem__)
 
     @property

@@ -5,15 +5,19 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
 from ..errors import warn
 from ..pde import Problem
 from ..pde.lower.scaling import Scale, find_scales
 from ..pde.lower.singular import find_corners
+from ..pde.lower.system import System
 from ..pde.lower.task import Task
 from ..pde.lower.trial import Trial
 from . import verdict, windows
 from .budget import Context
 from .checkpoint import Checkpoint
+from .correction import Correction, correct, is_correctable
 from .estimate import Estimate, estimate
 from .monitor import Monitor
 from .rescaling import carried
@@ -28,7 +32,9 @@ _PATIENCE = 256
 #: With an estimated error above the first it is cut, and below the second the next is longer.
 _HOPELESS, _EASY = 3e-3, 1e-6
 _SHORTEST_WINDOW = 1e-4
-_CUT = "cut into windows"
+#: After this many windows in a row that a correction did not help, none is tried.
+_MOST_MISSES = 2
+_CUT, _REACHED = "cut into windows", "tolerance reached"
 
 
 @dataclass
@@ -56,6 +62,7 @@ class _Plan:
     scales: dict[str, Scale] = field(default_factory=dict)
     stretch: float = 1.0
     activations: Sequence[str] = ACTIVATIONS
+    misses: int = 0
 
 
 class Course:
@@ -66,7 +73,8 @@ class Course:
         # Single precision cannot tell the points near a corner apart.
         if context.machine.dtype == float:
             self._task = replace(self._task, corners=find_corners(self._task))
-        self._starts, guesses = starting_point(self._settings.start, problem)
+        will_train = self._settings.steps != 0
+        self._starts, guesses = starting_point(self._settings.start, problem, will_train)
         if len(self._starts) > 1 and (fault := windows.obstacle(self._task)):
             warn(
                 "start= was solved in time windows, and this problem cannot be, because "
@@ -92,7 +100,7 @@ class Course:
                 self._checkpoint.hold(self._state, frozen=bool(self._monitor.stop_reason))
                 if reason == _CUT:
                     self._cut()
-                elif not self._close():
+                elif not self._close(reason):
                     break
                 self._open()
             history = self._monitor.history
@@ -115,7 +123,7 @@ class Course:
         start = next((piece.trial.renamed() for piece in self._starts if moment <= piece.end), None)
         task = self._window_task(self._pieces[-1].trial.frozen() if self._pieces else None)
         if self._pieces and not self._starts:
-            start = windows.continued(self._pieces[-1].trial, task)
+            start = windows.continued(self._pieces[-1].trained, task)
         room = None
         if share < 1 and len(task.domain.axes) > 1:
             room = (1 - used) * share
@@ -142,12 +150,15 @@ class Course:
         search, budget, window = self._search, self._budget, self._window
         while True:
             self._checkpoint.save_if_due(self._unfinished, self._state)
-            reserve = window.last_work and search.leader.estimate_work + window.last_work
+            corrects = self._may_correct()
+            closing = search.leader.estimate_work * (1 + corrects)
+            compiles = corrects and not self._pieces
+            reserve = window.last_work and closing + window.last_work
             if reason := self._monitor.stop_reason or self._reached():
                 return reason
             # However short a window is, those after it depend on its finding the solution.
-            if budget.used(reserve) >= (1.0 if window.is_on_trial else search.until):
-                return budget.limit(reserve)
+            if budget.used(reserve, compiles) >= (1.0 if window.is_on_trial else search.until):
+                return budget.limit(reserve, compiles)
             judged = search.leader
             stage = search.due()
             if window.is_on_trial and self._is_hopeless(judged):
@@ -176,7 +187,7 @@ class Course:
                 a.is_faint for a in found.accuracy.values()
             )
             if is_clear and error <= min(tolerance, verdict.CONVERGED) / 2:
-                return "tolerance reached"
+                return _REACHED
             window.ratio = error / (residual or 1.0)
             window.next_estimate = steps + max(12, steps // 5)
         return None
@@ -202,15 +213,35 @@ class Course:
         corrected, task = self._estimate(stage).corrected, self._search.task
         return not self._team.agree(windows.error_fades(stage.best, corrected, task))
 
-    def _estimate(self, stage: Stage, task: Task | None = None) -> Estimate:
-        if task is not None or self._known is None or self._known[0] != stage.score:
-            work, rng = stage.estimate_work, self._context.side_rng()
-            is_late = self._settings.seconds is not None and self._budget.used(work) > 1.1
-            hurry = is_late or bool(self._monitor.stop_reason)
-            found = estimate(task or self._search.task, stage.best, stage.system, rng, hurry)
-            self._budget.spend(work)
-            self._known = stage.score, found
+    def _must_hurry(self, work: float) -> bool:
+        is_late = self._settings.seconds is not None and self._budget.used(work) > 1.1
+        return is_late or bool(self._monitor.stop_reason)
+
+    def _estimate_of(
+        self, task: Task, trial: Trial, system: System, rng: np.random.Generator
+    ) -> Estimate:
+        work = self._search.leader.estimate_work
+        found = estimate(task, trial, system, rng, self._must_hurry(work))
+        self._budget.spend(work)
+        return found
+
+    def _estimate(self, stage: Stage) -> Estimate:
+        if self._known is None or self._known[0] != stage.score:
+            task, rng = self._search.task, self._context.side_rng()
+            self._known = stage.score, self._estimate_of(task, stage.best, stage.system, rng)
         return self._known[1]
+
+    def _may_correct(self) -> bool:
+        return self._plan.misses < _MOST_MISSES and is_correctable(self._search.leader)
+
+    def _correction(self, reason: str, rng: np.random.Generator) -> Correction | None:
+        stage, is_wanted = self._search.leader, self._budget.steps and reason != _REACHED
+        if not (is_wanted and self._may_correct()) or self._must_hurry(2 * stage.estimate_work):
+            return None
+        correction = correct(stage, self._estimate(stage), rng)
+        self._plan.misses = 0 if correction else self._plan.misses + 1
+        self._budget.spend()
+        return correction
 
     def _cut(self) -> None:
         plan, axis = self._plan, windows.time_axis(self._task.domain.axes)
@@ -229,19 +260,25 @@ class Course:
         length, plan.stretch = (high - low) * max(plan.stretch, 1), 1.0
         return [high, end] if high + 1.3 * length > end else [high, high + length, end]
 
-    def _close(self) -> bool:
+    def _close(self, reason: str) -> bool:
         """Keep the result of the present window. Returns whether another is to come."""
         search, plan = self._search, self._plan
         search.finish()
-        self._monitor.record(search)
-        # Starting from the corrected piece, the estimate inherits the errors of earlier windows.
-        inherited = self._window_task(self._corrected) if self._corrected else None
-        found = self._estimate(search.leader, inherited)
-        system, trial = search.leader.system, search.leader.best
-        rng = self._context.side_rng()
+        # The estimate of a corrected trial needs other points and units than the correction had.
+        stage, (rng,) = search.leader, self._context.side_rng().spawn(1)
+        correction = self._correction(reason, rng)
+        self._monitor.record(search, correction)
+        system = correction.system if correction else stage.system
+        trial = system.trial if correction else stage.best
+        if correction or self._corrected:
+            # Starting from the better piece, the estimate inherits the errors of earlier windows.
+            found = self._estimate_of(self._window_task(self._corrected), trial, stage.system, rng)
+        else:
+            found = self._estimate(stage)
         self._outcomes.append(verdict.outcome(system, trial, found, self._share(), rng))
         is_last = len(plan.times) <= 2
-        self._pieces.append(Piece(math.inf if is_last else plan.times[1], trial))
+        end = math.inf if is_last else plan.times[1]
+        self._pieces.append(Piece(end, trial, stage.best if correction else None))
         if is_last:
             return False
         self._corrected = found.corrected
@@ -260,7 +297,7 @@ class Course:
             "plan": asdict(self._plan),
             "window": asdict(self._window),
             "search": self._search.state(),
-            "pieces": [[end, trial_record(trial)] for end, trial in self._pieces],
+            "pieces": [[end, *map(trial_record, filter(None, own))] for end, *own in self._pieces],
             "outcomes": [asdict(outcome) for outcome in self._outcomes],
             "corrected": self._corrected and trial_record(self._corrected),
             "history": list(self._monitor.rows),
@@ -271,7 +308,7 @@ class Course:
     def _restore(self, saved: dict[str, Any]) -> None:
         self._plan = _Plan(**saved["plan"])
         self._plan.scales = scales_from(self._plan.scales)
-        self._pieces = [Piece(end, trial_from(trial)) for end, trial in saved["pieces"]]
+        self._pieces = [Piece(end, *map(trial_from, own)) for end, *own in saved["pieces"]]
         self._outcomes = [verdict.Outcome(**outcome) for outcome in saved["outcomes"]]
         self._corrected = saved["corrected"] and trial_from(saved["corrected"])
         self._monitor.rows = saved["history"]

@@ -9,6 +9,7 @@ fields at all, and gives the standard errors of the unknowns.
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -83,7 +84,7 @@ class Accuracy(NamedTuple):
 
 @dataclass(frozen=True)
 class Estimate:
-    """`corrected` is the trial less its estimated error, frozen.
+    """`change` is what the trial lacks by this estimate, frozen, and `corrected` is their sum.
 
     `unexplained` is the share of the residual that this leaves, to first order. `stderr` is by
     unknown, and is inf where the terms do not determine it.
@@ -92,7 +93,12 @@ class Estimate:
     accuracy: Mapping[str, Accuracy]
     stderr: Mapping[str, float]
     unexplained: float
-    corrected: Trial
+    trial: Trial
+    change: Trial
+
+    @cached_property
+    def corrected(self) -> Trial:
+        return self.trial.frozen().plus(self.change)
 
     @property
     def worst(self) -> float:
@@ -139,7 +145,8 @@ def _tangent(trial: Trial, step: np.ndarray) -> Trial:
         name: f._replace(parts=changes(f.parts), inner=changes(f.inner))
         for name, f in trial.fields.items()
     }
-    return replace(trial, fields=fields).frozen()
+    unknowns = dict(zip(trial.unknowns, changes(list(trial.unknowns.values())), strict=True))
+    return replace(trial, fields=fields, unknowns=unknowns).frozen()
 
 
 def _times(system: System, theta: Array, steps: list[Array]) -> list[Array]:
@@ -190,7 +197,7 @@ def estimate(
     with np.errstate(all="ignore"):
         found = _solve_for_error(system, trial, rng)
     figures = trained_on.team.agree((found.accuracy, found.stderr, found.unexplained))
-    return Estimate(*figures, found.corrected)
+    return Estimate(*figures, trial, found.change)
 
 
 def _solve_for_error(system: System, trial: Trial, rng: np.random.Generator) -> Estimate:
@@ -208,7 +215,8 @@ def _solve_for_error(system: System, trial: Trial, rng: np.random.Generator) -> 
     if not math.isfinite(_norm(source) + matrix.largest):
         lost = {n: Accuracy(math.inf, norms[n], f.size, 0.0) for n, f in trial.fields.items()}
         lost |= dict.fromkeys(trial.unknowns, Accuracy(math.inf, 1.0, 1.0, 0.0))
-        return Estimate(lost, dict.fromkeys(trial.unknowns, math.nan), 1.0, trial.frozen())
+        nothing = _tangent(trial, 0 * trial.theta)
+        return Estimate(lost, dict.fromkeys(trial.unknowns, math.nan), 1.0, trial, nothing)
     loss = 1e-14 * system.trust**2 if system.energies else _equations_norm(system, source) ** 2
     dampings = [max(min(loss, 1e-8) * share, 1e-28 * matrix.largest, 1e-300) for share in _DAMPINGS]
     firm, soft = (matrix.factor(damping) for damping in dampings)
@@ -242,18 +250,7 @@ def _solve_for_error(system: System, trial: Trial, rng: np.random.Generator) -> 
         # A move within the noise of the data is no error of training.
         move = abs(float(slope @ steps[best])) - (stderr[name] if stderr[name] > 0 else 0.0)
         accuracy[name] = Accuracy(max(move, 0.0), abs(trial.value(name)), _norm(slope), 0.0)
-    return Estimate(accuracy, stderr, unexplained, _sum(trial.frozen(), correction))
-
-
-def _sum(a: Trial, b: Trial) -> Trial:
-    fields = {}
-    for name, own in a.fields.items():
-        parts, inner = (
-            map(g.add, own.parts, b.fields[name].parts),
-            map(g.add, own.inner, b.fields[name].inner),
-        )
-        fields[name] = own._replace(parts=tuple(parts), inner=tuple(inner))
-    return replace(a, fields=fields)
+    return Estimate(accuracy, stderr, unexplained, trial, correction)
 
 
 def _noise(system: System, residuals: Array) -> Array | None:

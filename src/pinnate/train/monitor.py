@@ -12,6 +12,7 @@ import numpy as np
 
 from ..pde import Problem
 from .budget import Context
+from .correction import Correction
 from .exact import Comparison
 from .report import History
 from .search import Search
@@ -87,16 +88,18 @@ class Monitor:
         if stage.is_checked and budget.steps >= self.rows[-1][0] * (1 + _SPACING):
             self.record(search)
 
-    def record(self, search: Search) -> None:
+    def record(self, search: Search, correction: Correction | None = None) -> None:
         leader, budget = search.leader, self._budget
+        trial = correction.system.trial if correction else leader.best
+        losses = correction.losses if correction else leader.losses
         if self._comparison is None or self._comparison.task is not search.task:
             self._comparison = Comparison(self._problem, search.task, 512)
-        errors = self._comparison.errors(leader.best)[0]
+        errors = self._comparison.errors(trial)[0]
         if self.rows and self.rows[-1][0] == budget.steps:
             self.rows.pop()
-        self.rows.append((budget.steps, budget.seconds, leader.losses, errors))
+        self.rows.append((budget.steps, budget.seconds, losses, errors))
         if self._bar is not None:
-            text = f"step {budget.steps}, loss {leader.score:.1e}"
+            text = f"step {budget.steps}, loss {sum(losses.values()):.1e}"
             text += f", error {max(errors.values()):.1e}" if errors else ""
             self._bar.set_postfix_str(text, refresh=False)
             self._bar.update(min(budget.used(), 1.0) - self._bar.n)

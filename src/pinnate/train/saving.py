@@ -36,7 +36,8 @@ class Contents(NamedTuple):
 def document_of(contents: Contents) -> dict[str, Any]:
     """An exact field is left out unless it is a `Formula` or `Tabulated`."""
     subject, pieces, report, history = contents
-    writer = GraphWriter({w: x for piece in pieces for w, x in piece.trial.weights.items()})
+    trials = [trial for piece in pieces for trial in (piece.trial, piece.trained)]
+    writer = GraphWriter({w: x for trial in trials for w, x in trial.weights.items()})
     return {
         "report": {
             **{key: getattr(report, key) for key in ("verdict", "stop_reason", "backend", "notes")},
@@ -46,7 +47,7 @@ def document_of(contents: Contents) -> dict[str, Any]:
         },
         "history": {k: getattr(history, k) for k in ("step", "seconds", "loss", "terms", "errors")},
         "problem": _problem_record(subject, writer),
-        "windows": [{"end": float(end), **_trial_record(trial, writer)} for end, trial in pieces],
+        "windows": [_piece_record(piece, writer) for piece in pieces],
         **writer.tables(),
     }
 
@@ -272,14 +273,27 @@ def _network(
     return Perceptron(record["activation"], inputs, outputs, own, entry(record, "may_grow", bool))
 
 
+def _piece_record(piece: Piece, writer: GraphWriter) -> Record:
+    record = {"end": float(piece.end), **_trial_record(piece.trial, writer)}
+    if piece.uncorrected:
+        record["uncorrected"] = _trial_record(piece.uncorrected, writer)
+    return record
+
+
+def _piece(record: Record, reader: GraphReader) -> Piece:
+    earlier = entry(record, "uncorrected", dict) if "uncorrected" in record else None
+    uncorrected = None if earlier is None else _trial(earlier, reader)
+    return Piece(entry(record, "end", float), _trial(record, reader), uncorrected)
+
+
 def _pieces(records: Sequence[Record], task: Task, reader: GraphReader) -> list[Piece]:
-    pieces = [Piece(entry(record, "end", float), _trial(record, reader)) for record in records]
+    pieces = [_piece(record, reader) for record in records]
     ends = [-inf, *[piece.end for piece in pieces]]
     require(ends[-1] == inf and all(a < b for a, b in pairwise(ends)), "the windows are disordered")
     may_be_cut = time_axis(task.domain.axes) and not task.unknowns
     require(len(pieces) == 1 or may_be_cut, "this problem cannot have windows")
     wanted = {name: (field.names, 1 + field.complex) for name, field in task.fields.items()}
-    for _, trial in pieces:
+    for trial in (trial for piece in pieces for trial in (piece.trial, piece.trained)):
         found = {name: (f.names, len(f.parts)) for name, f in trial.fields.items()}
         is_whole = found == wanted and trial.unknowns.keys() == task.unknowns.keys()
         require(is_whole, "a window does not match the problem's fields and unknowns")

@@ -245,7 +245,9 @@ def load_checkpoint(path: PathLike) -> tuple[Solution, Any]:
         return _restored(document), document.get("checkpoint")
 
 
-def starting_point(start: Any, problem: Problem) -> tuple[list[Piece], dict[str, float]]:
+def starting_point(
+    start: Any, problem: Problem, will_train: bool = True
+) -> tuple[list[Piece], dict[str, float]]:
     """The pieces of an earlier solution that `problem` can begin from, and its unknowns' values."""
     if start is None:
         return [], {}
@@ -285,7 +287,8 @@ def starting_point(start: Any, problem: Problem) -> tuple[list[Piece], dict[str,
         return old
 
     pieces = []
-    for end, trial in start._pieces:
+    for piece in start._pieces:
+        trial = piece.trained if will_train else piece.trial
         fields = {name: inherited(trial.fields[name], problem.fields[name]) for name in shared}
-        pieces.append(Piece(end, replace(trial, fields=fields, unknowns={}).pruned()))
+        pieces.append(Piece(piece.end, replace(trial, fields=fields, unknowns={}).pruned()))
     return pieces if shared else [], guesses

@@ -21,10 +21,19 @@ _PACE = 0.3
 
 
 class Piece(NamedTuple):
-    """The solution up to the time `end`; inf for the last piece."""
+    """The solution up to the time `end`; inf for the last piece.
+
+    If `trial` was corrected, `uncorrected` is what training left.
+    """
 
     end: float
     trial: Trial
+    uncorrected: Trial | None = None
+
+    @property
+    def trained(self) -> Trial:
+        """What further training starts from. A correction would only be in its way."""
+        return self.uncorrected or self.trial
 
 
 def time_axis(axes: Sequence[Axis]) -> Axis | None:
@@ -156,7 +165,7 @@ def continued(trial: Trial, task: Task) -> Trial | None:
 def joined(pieces: Sequence[Piece], axes: Sequence[Axis]) -> Trial:
     """One trial that is each piece in its own window."""
     whole, time = pieces[-1].trial, time_axis(axes)
-    for end, trial in reversed(pieces[:-1]):
+    for end, trial, _ in reversed(pieces[:-1]):
         assert time is not None
         is_early = g.apply("le", coordinate_node(time.name), end)
         fields = {}

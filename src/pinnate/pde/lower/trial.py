@@ -85,6 +85,18 @@ class Trial:
         """The same functions, with the weights as constants."""
         return self.substituted({w: g.constant(v) for w, v in self.weights.items()})
 
+    def plus(self, change: Trial) -> Trial:
+        """The sums with the fields and unknowns of `change`, which is frozen."""
+        fields = {
+            name: f._replace(
+                parts=tuple(map(g.add, f.parts, change.fields[name].parts)),
+                inner=tuple(map(g.add, f.inner, change.fields[name].inner)),
+            )
+            for name, f in self.fields.items()
+        }
+        unknowns = {name: g.add(k, change.unknowns[name]) for name, k in self.unknowns.items()}
+        return replace(self, fields=fields, unknowns=unknowns)
+
     def substituted(self, replacements: Mapping[Node, Node]) -> Trial:
         def new(nodes: Sequence[Node]) -> tuple[Node, ...]:
             return tuple(g.substitute(nodes, replacements))

@@ -28,15 +28,13 @@ class Budget:
         self._most_work = DEFAULT_WORK * (10 if settings.tolerance else 1)
         # Recent steps count most, since larger networks run at a higher rate.
         self._timed_work, self._timed_seconds = _FIRST_RATE * 0.01, 0.01
-        #: How long it took to set up and take the first step, compiling included.
-        self._setup_seconds, self._entered = 0.0, started
+        #: How long it took to set up the first networks, which is mostly compiling.
+        self.setup_seconds = 0.0
 
     def spend(self, work: float = 0.0, is_timed: bool = False) -> None:
         """Count `work`. If `is_timed`, it is all that was done since the last call."""
         before, self.seconds = self.seconds, self._team.agree(time.perf_counter() - self._started)
         self.work += work
-        if work and not self._setup_seconds:
-            self._setup_seconds = self._team.agree(time.perf_counter() - self._entered)
         if is_timed:
             self._timed_work = 0.8 * self._timed_work + work
             self._timed_seconds = 0.8 * self._timed_seconds + self.seconds - before
@@ -48,7 +46,7 @@ class Budget:
             shares["step limit"] = self.steps / steps if steps else 1.0
         if seconds is not None:
             later = 1.1 * reserve * self._timed_seconds / self._timed_work
-            fixed = _REPORT_SECONDS + compiles * self._setup_seconds
+            fixed = _REPORT_SECONDS + compiles * self.setup_seconds
             later += min(fixed, (0.2 + 0.1 * compiles) * seconds) if reserve else 0.0
             shares["time limit"] = (self.seconds + later) / seconds
         return shares

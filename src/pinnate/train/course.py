@@ -32,8 +32,12 @@ _PATIENCE = 256
 #: With an estimated error above the first it is cut, and below the second the next is longer.
 _HOPELESS, _EASY = 3e-3, 1e-6
 _SHORTEST_WINDOW = 1e-4
-#: After this many windows in a row that a correction did not help, none is tried.
-_MOST_MISSES = 2
+#: A network with a lower score has found the shape of the solution.
+_FOUND = 1e-6
+#: After this many windows in a row without a correction, one is tried only in every few.
+_MOST_MISSES, _RETRY = 2, 5
+#: A window's own error is not worth correcting below this share of the error that it inherits.
+_NEGLIGIBLE = 0.05
 _CUT, _REACHED = "cut into windows", "tolerance reached"
 
 
@@ -130,6 +134,8 @@ class Course:
             # The first window must learn the profile that the others inherit.
             share = share if start else max(share, min(3 * share, 0.25))
         until = used + (1 - used) * share
+        self._budget.spend()
+        began = self._budget.seconds
         self._search = Search(
             task, plan.scales, self._context, start, until, plan.activations, room, saved
         )
@@ -137,6 +143,7 @@ class Course:
         self._window = _Window(self._budget.steps, is_on_trial)
         self._known: tuple[float, Estimate] | None = None
         self._budget.spend()
+        self._budget.setup_seconds = self._budget.seconds - began
         if saved is None:
             self._monitor.record(self._search)
 
@@ -152,12 +159,11 @@ class Course:
             self._checkpoint.save_if_due(self._unfinished, self._state)
             corrects = self._may_correct()
             closing = search.leader.estimate_work * (1 + corrects)
-            compiles = corrects and not self._pieces
+            compiles = corrects and not self._plan.times
             reserve = window.last_work and closing + window.last_work
             if reason := self._monitor.stop_reason or self._reached():
                 return reason
-            # However short a window is, those after it depend on its finding the solution.
-            if budget.used(reserve, compiles) >= (1.0 if window.is_on_trial else search.until):
+            if budget.used(reserve, compiles) >= self._allowance():
                 return budget.limit(reserve, compiles)
             judged = search.leader
             stage = search.due()
@@ -171,6 +177,17 @@ class Course:
             # A stage's first step may wait for the compiler.
             budget.spend(window.last_work, is_timed=stage.steps > 1)
             self._monitor.after_step(stage, search)
+
+    def _allowance(self) -> float:
+        """The share of the budget at which the present window ends.
+
+        However short a window is, those after it depend on its finding the solution.
+        """
+        search = self._search
+        if self._window.is_on_trial:
+            return 1.0
+        is_lost = not self._pieces and search.leader.score > _FOUND
+        return max(search.until, min(2 * search.until, 0.5) * is_lost)
 
     def _reached(self) -> str | None:
         search, window, tolerance = self._search, self._window, self._settings.tolerance
@@ -232,16 +249,18 @@ class Course:
         return self._known[1]
 
     def _may_correct(self) -> bool:
-        return self._plan.misses < _MOST_MISSES and is_correctable(self._search.leader)
+        misses = self._plan.misses
+        is_due = misses < _MOST_MISSES or not misses % _RETRY
+        return is_due and is_correctable(self._search.leader)
 
     def _correction(self, reason: str, rng: np.random.Generator) -> Correction | None:
         stage, is_wanted = self._search.leader, self._budget.steps and reason != _REACHED
         if not (is_wanted and self._may_correct()) or self._must_hurry(2 * stage.estimate_work):
             return None
-        correction = correct(stage, self._estimate(stage), rng)
-        self._plan.misses = 0 if correction else self._plan.misses + 1
-        self._budget.spend()
-        return correction
+        found = self._estimate(stage)
+        if self._outcomes and found.worst < _NEGLIGIBLE * self._outcomes[-1].error:
+            return None
+        return correct(stage, found, rng)
 
     def _cut(self) -> None:
         plan, axis = self._plan, windows.time_axis(self._task.domain.axes)
@@ -267,6 +286,8 @@ class Course:
         # The estimate of a corrected trial needs other points and units than the correction had.
         stage, (rng,) = search.leader, self._context.side_rng().spawn(1)
         correction = self._correction(reason, rng)
+        plan.misses = 0 if correction else plan.misses + 1
+        self._budget.spend()
         self._monitor.record(search, correction)
         system = correction.system if correction else stage.system
         trial = system.trial if correction else stage.best

@@ -42,6 +42,11 @@ class Outcome:
     #: A term that turned NaN where training wanted to go.
     undefined: str | None
 
+    @property
+    def error(self) -> float:
+        """The largest estimated relative error."""
+        return max((Accuracy(*own).relative for own in self.accuracy.values()), default=0.0)
+
 
 def outcome(
     system: System, trial: Trial, estimate: Estimate, share: float, rng: np.random.Generator

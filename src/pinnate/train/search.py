@@ -29,7 +29,7 @@ from .stage import Stage
 
 ACTIVATIONS = ("tanh", "sin")
 _ROUND, _MOST_ROUNDS = 16, 6
-#: With no limit given, training ends at this weighted residual: about eleven digits.
+#: With no limit given, training ends at this weighted residual.
 _CONTENT = 1e-10
 _GROWTH = 1.3
 _MOST_GROWN_WEIGHTS = 4500

@@ -218,6 +218,17 @@ def test_a_path_that_one_network_loses_is_cut_into_windows():
     assert solution.report.relative_l2["x"] < 1e-3
 
 
+def test_a_window_that_keeps_gaining_leaves_steps_for_the_others(monkeypatch):
+    problem = oscillator(4)
+    # As after a cut: the windows are free to change, and none of them ever stalls.
+    monkeypatch.setattr("pinnate.train.windows.planned", lambda *_: [0.0, 0.5, 1.0])
+    monkeypatch.setattr("pinnate.train.stage.Stage.has_stalled", lambda *_: False)
+    monkeypatch.setattr("pinnate.train.search.Search._is_exact", lambda _: False)
+    solution = pn.solve(problem, steps=100)
+    assert len(solution._pieces) == 2
+    assert solution.report.relative_l2["u"] < 1e-7
+
+
 def test_windows_are_refused_where_marching_would_be_wrong():
     domain = pn.Time(t=(0, 1))
     u = pn.Field("u", *domain.coords)

@@ -34,6 +34,8 @@ _HOPELESS, _EASY = 3e-3, 1e-6
 _SHORTEST_WINDOW = 1e-4
 #: A network with a lower score has found the shape of the solution.
 _FOUND = 1e-6
+#: Few problems magnify a score this small into a hopeless error.
+_SAFE = 1e-12
 #: After this many windows in a row without a correction, one is tried only in every few.
 _MOST_MISSES, _RETRY = 2, 5
 #: A window's own error is not worth correcting below this share of the error that it inherits.
@@ -67,6 +69,8 @@ class _Plan:
     stretch: float = 1.0
     activations: Sequence[str] = ACTIVATIONS
     misses: int = 0
+    #: The score at which the window before ended.
+    score: float = 0.0
 
 
 class Course:
@@ -163,11 +167,11 @@ class Course:
             reserve = window.last_work and closing + window.last_work
             if reason := self._monitor.stop_reason or self._reached():
                 return reason
-            if budget.used(reserve, compiles) >= self._allowance():
+            if (used := budget.used(reserve, compiles)) >= self._allowance():
                 return budget.limit(reserve, compiles)
             judged = search.leader
             stage = search.due()
-            if window.is_on_trial and self._is_hopeless(judged):
+            if window.is_on_trial and self._has_had_its_chance(used) and self._is_hopeless(judged):
                 return _CUT
             if isinstance(stage, str):
                 return stage
@@ -181,13 +185,13 @@ class Course:
     def _allowance(self) -> float:
         """The share of the budget at which the present window ends.
 
-        However short a window is, those after it depend on its finding the solution.
+        However short a window is, those after it depend on its finding the solution. Once it has,
+        it leaves them at least half of their share.
         """
-        search = self._search
+        until, is_lost = self._search.until, self._search.leader.score > _FOUND
         if self._window.is_on_trial:
-            return 1.0
-        is_lost = not self._pieces and search.leader.score > _FOUND
-        return max(search.until, min(2 * search.until, 0.5) * is_lost)
+            return 1.0 if is_lost else (1 + until) / 2
+        return max(until, min(2 * until, 0.5) * (is_lost and not self._pieces))
 
     def _reached(self) -> str | None:
         search, window, tolerance = self._search, self._window, self._settings.tolerance
@@ -209,21 +213,23 @@ class Course:
             window.next_estimate = steps + max(12, steps // 5)
         return None
 
+    def _has_had_its_chance(self, used: float) -> bool:
+        """A window that is as good as the one before need not stall first, at the others' cost."""
+        search, steps = self._search, self._budget.steps - self._window.first_step
+        is_done = used >= search.until and search.leader.score < max(self._plan.score, _SAFE)
+        return is_done or search.is_mature or steps >= _PATIENCE
+
     def _is_hopeless(self, stage: Stage) -> bool:
-        """Judge the window once it has had its chance.
+        """Judge the window.
 
         Over too long a time, training settles on a wrong path, with a small jump from the right
         one, and no larger network leaves it.
         """
-        window, budget = self._window, self._budget
-        if not self._search.is_mature and budget.steps - window.first_step < _PATIENCE:
-            return False
-        window.is_on_trial = False
+        self._window.is_on_trial = False
         is_whole = not self._plan.times
-        if budget.used() > (0.4 if is_whole else 0.9) or self._share() < _SHORTEST_WINDOW:
+        if self._budget.used() > (0.4 if is_whole else 0.9) or self._share() < _SHORTEST_WINDOW:
             return False
-        # Few problems magnify a residual this small into a hopeless error.
-        error = 0.0 if is_whole and stage.score < 1e-12 else self._estimate(stage).worst
+        error = 0.0 if is_whole and stage.score < _SAFE else self._estimate(stage).worst
         self._plan.stretch *= 2 if error < _EASY else 1
         if error <= _HOPELESS:
             return False
@@ -302,7 +308,7 @@ class Course:
         self._pieces.append(Piece(end, trial, stage.best if correction else None))
         if is_last:
             return False
-        self._corrected = found.corrected
+        self._corrected, plan.score = found.corrected, stage.score
         plan.scales = self._team.agree(carried(search.scales, trial, search.task, plan.times[1]))
         plan.activations = [p.activation for p in trial.perceptrons if p.grows][:1] or ACTIVATIONS
         plan.times = self._next_times()

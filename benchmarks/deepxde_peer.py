@@ -15,7 +15,8 @@ os.environ["DDE_BACKEND"] = "pytorch"
 import deepxde as dde
 import torch
 
-ADAM_STEPS, LBFGS_STEPS, POINTS = 5000, 15000, 2500
+#: Adam only has to get L-BFGS started, which then gains far more in the same time.
+ADAM_STEPS, LBFGS_STEPS, POINTS = 1000, 15000, 2500
 #: L-BFGS also ends at the first look after this many seconds.
 MOST_SECONDS = 180
 

@@ -131,7 +131,7 @@ def main():
     for name in options.names:
         for label, solutions in runs(name, options):
             print_row(*row(name, label, solutions))
-            curves[label] = [curve(solution) for solution in solutions]
+            curves.setdefault(name, [curve(solution) for solution in solutions])
             if options.archives and label == name:
                 options.archives.mkdir(parents=True, exist_ok=True)
                 solutions[0].save(options.archives / f"{name}.pinn")

@@ -75,8 +75,9 @@ def curve(solution):
 
 
 def race(name, peer, curves):
-    """DeepXDE's lowest error and its time, and from when each seed stays as accurate."""
-    seconds, target = peer[:, peer[1].argmin()]
+    """DeepXDE's lowest error, when it first came near it, and from when each seed stays below."""
+    target = peer[1].min()
+    seconds = peer[0, peer[1] <= 1.1 * target][0]
     worst_to_come = [(t, np.maximum.accumulate(errors[::-1])[::-1]) for t, errors in curves]
     own = [min(t[errors <= target], default=np.inf) for t, errors in worst_to_come]
     times = [own[0], median(own)]

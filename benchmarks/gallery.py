@@ -25,7 +25,7 @@ EXTRAS = {"burgers": ["plot_residual", "plot_history"], "elasticity": ["problem"
 INTRODUCTION = """\
 # Gallery
 
-The bundled problems, as `solution.plot()` draws them after a solve with `tolerance=1e-3`. A heading
+The bundled problems, as `solution.plot()` draws them once solved to about 1e-3 or better. A heading
 links to the problem's file, which is a good start for your own. `python benchmarks/gallery.py`
 makes this page and its pictures.
 """

@@ -9,7 +9,7 @@ from matplotlib.contour import ContourSet
 from PIL import Image
 
 import pinnate as pn
-from pinnate.plot.style import caption, estimate
+from pinnate.plot.style import caption, colour_scale, estimate
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore::DeprecationWarning")
 
@@ -158,6 +158,20 @@ def test_a_complex_field_gives_modulus_and_phase(fit):
     np.testing.assert_allclose(
         error, abs(solution("u", x=x) - (1 + x) * np.exp(1j * x)), atol=1e-14
     )
+
+
+@pytest.mark.parametrize(
+    ("spike", "high", "extend"), [(1.2, 1.2, "neither"), (50, 1, "max"), (-50, 1, "min")]
+)
+def test_a_spike_is_cut_off_the_colour_scale(spike, high, extend):
+    values = np.append(np.linspace(-1.1, 1.1, 50000).clip(-1, 1), spike)
+    scale = colour_scale("real", values, 41)
+    assert (scale.levels[-1], scale.extend) == (high, extend)
+
+
+def test_a_spike_on_a_constant_keeps_its_place_on_the_colour_scale():
+    scale = colour_scale("real", np.append(np.zeros(50000), 3.0), 41)
+    assert (scale.levels[-1], scale.extend) == (3, "neither")
 
 
 def test_three_dimensions_give_slices_on_one_scale(fit):

@@ -113,6 +113,15 @@ class Scale(NamedTuple):
 
     colours: ScalarMappable
     levels: np.ndarray
+    #: The ends beyond which there are still values.
+    extend: str = "neither"
+
+
+def _without_spikes(values: np.ndarray) -> np.ndarray:
+    """A few extreme values, as at a singular corner, would leave one colour for all the rest."""
+    ordered, few = np.sort(values), len(values) // 2000
+    bulk = ordered[few : len(values) - few]
+    return bulk if few and 0 < 1.5 * np.ptp(bulk) < np.ptp(values) else values
 
 
 def colour_scale(kind: str, values: np.ndarray, bands: int) -> Scale:
@@ -126,7 +135,8 @@ def colour_scale(kind: str, values: np.ndarray, bands: int) -> Scale:
         high = values.max()
         low = min(float(np.quantile(values[values > 0], 0.03)), high / 10)
         return Scale(ScalarMappable(LogNorm(low, high), "magma"), np.geomspace(low, high, 17))
-    low, high = (values.min(), values.max()) if len(values) else (0.0, 0.0)
+    bulk = _without_spikes(values)
+    low, high = (bulk.min(), bulk.max()) if len(bulk) else (0.0, 0.0)
     is_signed = min(-low, high) > 0.04 * (high - low)
     if is_signed:
         high = max(-low, high)
@@ -135,7 +145,9 @@ def colour_scale(kind: str, values: np.ndarray, bands: int) -> Scale:
         low, high = low - (0.05 * abs(low) or 1.0), high + (0.05 * abs(high) or 1.0)
     # An odd number of bands leaves zero inside one, so that rounding draws no contour there.
     levels = np.linspace(low, high, bands // 2 * 2 + 2)
-    return Scale(ScalarMappable(Normalize(low, high), "RdBu_r" if is_signed else "viridis"), levels)
+    colours = ScalarMappable(Normalize(low, high), "RdBu_r" if is_signed else "viridis")
+    below, above = bool((values < low).any()), bool((values > high).any())
+    return Scale(colours, levels, ("neither", "min", "max", "both")[below + 2 * above])
 
 
 def add_colour_bar(ax: Axes, scale: Scale, label: str, kind: str) -> None:
@@ -144,7 +156,7 @@ def add_colour_bar(ax: Axes, scale: Scale, label: str, kind: str) -> None:
     narrowness = abs((y1 - y0) / (x1 - x0)) if ax.get_aspect() == 1 else 0.8
     unit = float(np.clip(narrowness, 0.3, 3))
     place = ax.inset_axes((1 + 0.04 * unit, 0, 0.05 * unit, 1))
-    bar = ax.figure.colorbar(scale.colours, cax=place, label=label)
+    bar = ax.figure.colorbar(scale.colours, cax=place, label=label, extend=scale.extend)
     stand_up(place.yaxis.label, "left")
     bar.outline.set(linewidth=0.6)
     if kind == "phase":

@@ -87,7 +87,7 @@ class Corner:
         """The direction and the sixth root of the distance, as inputs for a network.
 
         The common singular powers, 1/2 and 2/3, are whole powers of that root. Unlike a logarithm
-        it is bounded, so the value at the corner itself is nearly as good as those beside it.
+        it is bounded, so the value at the corner itself is finite.
         """
         inverse = g.power(self._square, -0.5)
         direction = [g.mul(s.graphs()[0], inverse) for s in self.spokes if s.power == 1]

@@ -1,5 +1,7 @@
 import os
+import signal
 
+import pytest
 from checkout import make_importable
 
 make_importable()
@@ -8,6 +10,14 @@ make_importable()
 # must come before NumPy is imported. The tests of threads set their own number.
 if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
+
+@pytest.fixture
+def ctrl_c():
+    """A shell's background job starts with Ctrl-C ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
 
 
 def pytest_ignore_collect(collection_path, config):

@@ -102,7 +102,7 @@ def test_our_files_are_replaced_and_the_users_are_not(run, monkeypatch):
     assert json.loads(Path("decay-2.json").read_text())["steps"] == 2
 
 
-def test_ctrl_c_saves_the_best_so_far_beside_an_earlier_archive(run):
+def test_ctrl_c_saves_the_best_so_far_beside_an_earlier_archive(run, ctrl_c):
     stop = "import signal\nproblem.settings['callback'] = lambda state: state.step == 3 and "
     Path("decay.py").write_text(DECAY + stop + "signal.raise_signal(signal.SIGINT)")
     shutil.copy(PLATE, "decay.pinn")

@@ -118,17 +118,13 @@ def test_a_callback_sees_each_step_and_can_stop():
     assert (report.steps, report.stop_reason) == (5, "callback")
 
 
-def test_ctrl_c_returns_the_best_so_far():
+def test_ctrl_c_returns_the_best_so_far(ctrl_c):
     def press(progress):
         if progress.step == 12:
             os.kill(os.getpid(), signal.SIGINT)
 
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        report = pn.solve(decay(), callback=press).report
-        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
-    finally:
-        signal.signal(signal.SIGINT, before)
+    report = pn.solve(decay(), callback=press).report
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
     assert (report.steps, report.stop_reason) == (12, "interrupted")
     assert report.relative_l2["u"] < 1e-4
 

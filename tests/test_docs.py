@@ -8,6 +8,7 @@ import warnings
 from pathlib import Path
 
 import pytest
+from manual import RECIPES, blocks
 from matplotlib import pyplot as plt
 
 import pinnate as pn
@@ -16,16 +17,7 @@ ROOT = Path(__file__).parents[1]
 README = ROOT / "README.md"
 PAGES = [README, *sorted((ROOT / "docs").glob("*.md"))]
 PUBLIC = [pn, pn.ad, pn.nn, pn.optim, pn.problems]
-#: Here each example follows the first, which has the imports. Elsewhere they follow each other.
-RECIPES = ROOT / "docs" / "problems.md"
 STEPS = 3
-
-
-def blocks(page, language="python"):
-    """The page's code blocks, each with blank lines before it so that tracebacks give its place."""
-    text = page.read_text("utf-8")
-    found = re.finditer(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
-    return ["\n" * text.count("\n", 0, block.start(1)) + block[1] for block in found]
 
 
 def examples():
@@ -78,14 +70,6 @@ def test_the_manual_runs(short_solves, page, codes):
         exec(compile(code, str(page), "exec"), scope)
     if page == RECIPES:
         assert all(residual.rows for residual in scope["problem"].residuals)
-
-
-@pytest.mark.exhaustive
-@pytest.mark.parametrize("number", range(1, len(blocks(RECIPES))))
-def test_a_recipe_trains(short_solves, number):
-    codes, scope = blocks(RECIPES), {}
-    exec(codes[0] + codes[number], scope)
-    assert pn.solve(scope["problem"]).report.steps == STEPS
 
 
 def test_fragments_are_python():

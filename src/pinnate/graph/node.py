@@ -22,13 +22,14 @@ class Node:
     same in every process, which makes it fit to order the operands of a sum or a product.
     """
 
-    __slots__ = ("op", "args", "attr", "shape", "dtype", "digest", "__weakref__")
+    __slots__ = ("op", "args", "attr", "shape", "dtype", "digest", "_rival", "__weakref__")
     op: str
     args: tuple[Node, ...]
     attr: Any
     shape: Shape
     dtype: np.dtype
     digest: int
+    _rival: Node | None
 
     @property
     def ndim(self) -> int:
@@ -51,14 +52,15 @@ class _Entry(weakref.ref[Node]):
     """As in a `WeakValueDictionary`, which is several times slower to fill."""
 
     __slots__ = ("key",)
-    key: Hashable
+    key: int
 
 
-_table: dict[Hashable, _Entry] = {}
+#: Keyed on hashes, since the parts can lead back to their node (through a field) and keep it alive.
+_table: dict[int, _Entry] = {}
 _lock = threading.RLock()
 
 
-def _forget(entry: _Entry, table: dict[Hashable, _Entry] = _table, lock: Any = _lock) -> None:
+def _forget(entry: _Entry, table: dict[int, _Entry] = _table, lock: Any = _lock) -> None:
     # The defaults outlive the module's globals when Python shuts down.
     with lock:
         if table.get(entry.key) is entry:
@@ -72,17 +74,22 @@ def _op_digest(op: str) -> int:
 
 def intern(op: str, args: tuple[Node, ...], attr: Hashable, shape: Shape, dtype: np.dtype) -> Node:
     """The one node with these parts. Nothing is checked or simplified."""
-    key = (op, args, attr, shape, dtype)
+    parts = (op, args, attr, shape, dtype)
+    key, rival = hash(parts), None
+    while (seen := _table.get(key)) is not None and (node := seen()) is not None:
+        if (node.op, node.args, node.attr, node.shape, node.dtype) == parts:
+            return node
+        key, rival = key + 1, node
+    node = Node()
+    node.op, node.args, node.attr, node.shape, node.dtype = parts
+    node.digest = hash((_op_digest(op), *[a.digest for a in args]))
+    node._rival = rival  # if the holder of the key before this one died, searches would stop short
     with _lock:
-        entry = _table.get(key)
-        node = None if entry is None else entry()
-        if node is None:
-            node = Node()
-            node.op, node.args, node.attr, node.shape, node.dtype = key
-            node.digest = hash((_op_digest(op), *[a.digest for a in args]))
+        if _table.get(key) is seen:  # or another thread came first
             entry = _table[key] = _Entry(node, _forget)
             entry.key = key
-    return node
+            return node
+    return intern(*parts)
 
 
 def symbol(key: Hashable, shape: Shape = (), dtype: Any = np.float64) -> Node:

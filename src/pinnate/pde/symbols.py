@@ -93,6 +93,15 @@ class Sought(Named):
 
     __hash__ = object.__hash__
 
+    @property
+    def _value(self) -> Any:
+        # A field's nodes refer to it, and the collector cannot follow a cycle through an array.
+        return np.array(self._scalar, object)
+
+    @_value.setter
+    def _value(self, value: Any) -> None:
+        self._scalar = value.item()
+
 
 def sought_in(expressions: Iterable[Expr]) -> list[Field | Unknown]:
     """The fields and unknowns that `expressions` mention, in order of first use."""

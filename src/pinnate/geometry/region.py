@@ -11,7 +11,7 @@ import numpy as np
 
 from ..errors import ProblemError
 from ..expr import Axis, Coordinate, Expr, coordinates, evaluate, keyword_points
-from ..graph import Node
+from ..graph import Node, walk
 from . import arguments
 from .charts import Bounds, Interval, Tolerance, hull
 from .conditions import parse, satisfying, without_stubs
@@ -151,6 +151,16 @@ class Region:
 
     def __repr__(self) -> str:
         return self._label
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Its ancestors go first, oldest first, or a copy would recurse once for each step.
+        found: dict[Any, Region] = {id(self): self}  # by identity, since equal regions may differ
+
+        def operands(key: Any) -> list[Any]:
+            found.update(new := {id(region): region for region in found[key].origin.operands})
+            return list(new)
+
+        return {"_ancestors": [found[k] for k in walk(list(found), operands)[:-1]]} | vars(self)
 
     # The rest serves the other packages of pinnate, and is not promised to users.
 

@@ -47,6 +47,19 @@ class Node:
     def __repr__(self) -> str:
         return f"<{self.op} {self.dtype}{list(self.shape)}>"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Flat, for any depth. What two copied graphs have in common is joined again by interning.
+        place = {node: i for i, node in enumerate(walk([self]))}
+        steps = [(n.op, [place[a] for a in n.args], n.attr, n.shape, n.dtype.str) for n in place]
+        return _rebuilt, (steps,)
+
+
+def _rebuilt(steps: Iterable[tuple[Any, ...]]) -> Node:
+    nodes: list[Node] = []
+    for op, args, attr, shape, dtype in steps:
+        nodes.append(intern(op, tuple(nodes[i] for i in args), attr, shape, np.dtype(dtype)))
+    return nodes[-1]
+
 
 class _Entry(weakref.ref[Node]):
     """As in a `WeakValueDictionary`, which is several times slower to fill."""

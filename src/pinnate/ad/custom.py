@@ -1,6 +1,7 @@
 """Changing a derivative: `stop_gradient` and `custom_jvp`."""
 
 import inspect
+import sys
 from collections.abc import Callable, Sequence
 from functools import partial, update_wrapper
 from typing import Any
@@ -70,6 +71,12 @@ class custom_jvp:
             return result, tree_map(lambda y, *ts: sum(ts, np.zeros_like(y)), result, *parts)
 
         self.defjvp(rule)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        # As a decorator it takes over the name by which pickle would look for `fun`.
+        name = getattr(self, "__name__", "")
+        is_global = getattr(sys.modules.get(self.__module__), name, None) is self
+        return name if is_global else super().__reduce_ex__(protocol)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if kwargs or getattr(self.fun, "__defaults__", None):

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -54,7 +55,7 @@ def _evaluated(name: str, value: Any, names: Sequence[str], axes: Frame) -> Exac
             f"The exact value of {name} must be a scalar that depends on nothing but "
             f"{', '.join(names) or 'numbers'}, and {e} is not. Put numbers in place of unknowns."
         )
-    return lambda points: evaluate(e, points, axes=axes)
+    return partial(evaluate, e, axes=axes)
 
 
 def _called(name: str, function: Any, names: Sequence[str], axes: Frame) -> Exact:
@@ -69,20 +70,21 @@ def _called(name: str, function: Any, names: Sequence[str], axes: Frame) -> Exac
             f"The exact function for {name} must take the field's coordinates as keywords, as in "
             f"lambda {', '.join(names)}: ..."
         ) from None
+    # A coordinate that the field lacks need not be among the points, and cannot matter.
+    defaults = {n: None if n in names else middles[n] for n in passed}
+    return partial(_values, name, function, defaults, axes)
 
-    def values(points: Points) -> np.ndarray:
-        shape = np.broadcast_shapes(*[np.shape(x) for x in points.values()])
-        # A coordinate that the field lacks need not be among the points, and cannot matter.
-        given = {n: points[n] if n in names else points.get(n, middles[n]) for n in passed}
-        result = function(**{n: np.broadcast_to(x, shape).astype(float) for n, x in given.items()})
-        if isinstance(result, Expr):  # it used the coordinates themselves
-            return evaluate(result, points, axes=axes)
-        result = np.asarray(result, complex if np.iscomplexobj(result) else float)
-        if result.shape not in ((), shape, (*shape, 1)):
-            raise ProblemError(
-                f"The exact function for {name} returned shape {result.shape} for points of shape "
-                f"{shape}. It must return one value for each point."
-            )
-        return result.reshape(shape) if result.ndim else np.full(shape, result)
 
-    return values
+def _values(name: str, function: Any, defaults: dict, axes: Frame, points: Points) -> np.ndarray:
+    shape = np.broadcast_shapes(*[np.shape(x) for x in points.values()])
+    given = {n: points[n] if x is None else points.get(n, x) for n, x in defaults.items()}
+    result = function(**{n: np.broadcast_to(x, shape).astype(float) for n, x in given.items()})
+    if isinstance(result, Expr):  # it used the coordinates themselves
+        return evaluate(result, points, axes=axes)
+    result = np.asarray(result, complex if np.iscomplexobj(result) else float)
+    if result.shape not in ((), shape, (*shape, 1)):
+        raise ProblemError(
+            f"The exact function for {name} returned shape {result.shape} for points of shape "
+            f"{shape}. It must return one value for each point."
+        )
+    return result.reshape(shape) if result.ndim else np.full(shape, result)

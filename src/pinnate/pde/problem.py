@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import io
+import pickle
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -69,6 +71,13 @@ class Problem:
         check(statements, regions)
         self.residuals = tuple(statement.residual() for statement in statements)
 
+    def __getstate__(self) -> dict[str, Any]:
+        trial = _Rehearsal(io.BytesIO())
+        trial.supplied = {f"The network of {n}": f.network for n, f in self.fields.items()}
+        trial.supplied |= {f"The exact solution for {n}": f for n, f in self._exact.items()}
+        trial.supplied |= {f"The setting {n!r}": value for n, value in self.settings.items()}
+        return {"_rehearsal": trial} | vars(self) | {"_rehearsal": trial}  # first, and not stale
+
     def _require_distinct_names(self, mentioned: Sequence[Field | Unknown]) -> None:
         taken = {axis.name: "a coordinate" for axis in self.domain.axes}
         for s in mentioned:
@@ -130,6 +139,29 @@ class Problem:
             lines.append(r" \quad ".join([term.written(LATEX), *[words(n, LATEX) for n in notes]]))
         body = r" \\ ".join(f"& {line}" for line in lines)
         return rf"$$\begin{{aligned}} {body} \end{{aligned}}$$"
+
+
+class _Rehearsal(pickle.Pickler):
+    """When it is pickled, it names the user's object that cannot be. A mere copy tries none."""
+
+    supplied: dict[str, Any]
+
+    def persistent_id(self, value: Any) -> int | None:
+        return 1 if isinstance(value, Problem) else None  # a bound method can lead back to it
+
+    def __deepcopy__(self, memo: Any) -> None:
+        return None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        for what, value in self.supplied.items():
+            try:
+                self.dump(value)
+            except (pickle.PicklingError, AttributeError, TypeError) as error:
+                raise pickle.PicklingError(
+                    f"{what} cannot be pickled ({error}). Define it at module level, with def or "
+                    "class, and bind any arguments with functools.partial."
+                ) from error
+        return tuple, ()
 
 
 def _flattened(terms: Any) -> Iterator[Term]:

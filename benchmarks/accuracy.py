@@ -45,7 +45,7 @@ def error(name, solution):
         return max(solution.report.relative_l2.values())
     along = np.linspace(0, 1, 201)[1:-1]
     lines = {"u": {"x": along * 0 + 0.5, "y": along}, "v": {"x": along, "y": along * 0 + 0.5}}
-    exact = [pn.problems.get(name).exact_values(field, points) for field, points in lines.items()]
+    exact = [pn.problems.get(name).exact[field](points) for field, points in lines.items()]
     found = [solution(field, points) for field, points in lines.items()]
     return np.linalg.norm(np.subtract(found, exact)) / np.linalg.norm(exact)
 

@@ -67,7 +67,7 @@ def kovasznay():
     problem, conditions = pn.problems.get("kovasznay"), []
     walls, outlet = problem.domain.boundary.sample(400), problem.domain.at(x=1).sample(100)
     for k, (name, points) in enumerate([("u", walls), ("v", walls), ("p", outlet)]):
-        values = problem.exact_values(name, points)[:, None]
+        values = problem.exact[name](points)[:, None]
         conditions.append(dde.icbc.PointSetBC(columns(points), values, component=k))
     return pde, conditions, network(32, 3)
 
@@ -86,7 +86,7 @@ class Errors(dde.callbacks.Callback):
         super().__init__()
         points = problem.domain.sample(8192, seed=1)
         self.inputs = columns(points)
-        self.exact = np.column_stack([problem.exact_values(f, points) for f in problem.fields])
+        self.exact = np.column_stack([problem.exact[f](points) for f in problem.fields])
         self.rows, self.noted, self.started = [], 0, time.perf_counter()
 
     def on_epoch_end(self):

@@ -5,7 +5,7 @@ import runpy
 from pathlib import Path
 
 from pinnate.errors import ProblemError
-from pinnate.train import Problem
+from pinnate.problem import Problem
 
 __all__ = ["get", "names"]
 

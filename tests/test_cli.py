@@ -15,9 +15,9 @@ from matplotlib.image import imread
 
 import pinnate as pn
 from pinnate import cli
-from pinnate.train import results
+from pinnate.cli import results
 
-PLATE = Path(__file__).parent / "io" / "data" / "plate.pinn"
+PLATE = Path(__file__).parent / "archive" / "data" / "plate.pinn"
 DECAY = """\
 import numpy as np
 import pinnate as pn

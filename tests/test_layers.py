@@ -13,13 +13,17 @@ PACKAGE = ROOT / "src" / "pinnate"
 #: From the bottom up. The packages of one row do not import each other.
 ROWS = [
     ["errors"],
-    ["graph"],
-    ["backends"],
-    ["ad"],
+    ["graph", "files"],
+    ["backends", "tables"],
+    ["ad", "parallel"],
     ["expr"],
     ["nn", "optim", "geometry"],
     ["pde"],
-    ["plot", "io"],
+    ["ansatz", "archive", "plot"],
+    ["loss"],
+    ["estimate"],
+    ["solution"],
+    ["problem"],
     ["train"],
     ["problems"],
     ["__init__"],
@@ -27,14 +31,18 @@ ROWS = [
     ["__main__"],
 ]
 HEIGHT = {name: height for height, row in enumerate(ROWS) for name in row}
+BACKENDS = {"c", "cuda", "reference"}
 LIBRARIES = {"numpy", "scipy", "matplotlib", "tqdm", "threadpoolctl", *sys.stdlib_module_names}
 #: The libraries of the extras, and who may import them.
 OPTIONAL = {
     "cupy": {"backends"},
     "cupyx": {"backends"},
     "cupy_backends": {"backends"},
-    "meshio": {"io"},
-    "mpi4py": {"pde", "cli"},
+    "meshio": {"tables"},
+    "mpi4py": {"cli"},
+    # Installed with pinnate, but imported only when they are used.
+    "msgspec": {"archive"},
+    "cloudpickle": {"pde"},
 }
 
 
@@ -59,6 +67,8 @@ def faults(source, path):
                 yield f"{path} imports {name} by its absolute name"
             elif other != own and HEIGHT[other] >= HEIGHT[own]:
                 yield f"{path} imports {name}, which is not below it"
+            elif own != other == "backends" and set(rest[1:2]) & BACKENDS:
+                yield f"{path} imports {name}, which is a particular backend"
         elif library not in LIBRARIES and own not in OPTIONAL.get(library, ()):
             yield f"{path} imports {library}"
 
@@ -67,6 +77,22 @@ def test_the_package_keeps_to_its_layers():
     files = sorted(PACKAGE.rglob("*.py"))
     assert {Path(f.relative_to(PACKAGE).parts[0]).stem for f in files} == set(HEIGHT) - {"problems"}
     assert [x for f in files for x in faults(f.read_text("utf-8"), f.relative_to(PACKAGE))] == []
+
+
+def test_training_imports_nothing_that_holds_an_exact_solution():
+    """The layers below `solution` cannot. These are the modules of `train` that act and decide."""
+    todo, seen = ["pinnate.train.trainer", "pinnate.train.policy"], set()
+    while todo:
+        seen.add(module := todo.pop())
+        source = (PACKAGE / "train" / f"{module.split('.')[2]}.py").read_text("utf-8")
+        for name, _ in imports(source, "pinnate.train"):
+            assert not name.startswith(("pinnate.problem", "pinnate.solution", "pinnate.pde.exact"))
+            if (
+                name.startswith("pinnate.train.")
+                and (own := ".".join(name.split(".")[:3])) not in seen
+            ):
+                todo.append(own)
+    assert "pinnate.train.candidates" in seen
 
 
 def test_bundled_problems_import_only_what_a_user_has():
@@ -87,6 +113,7 @@ def test_bundled_problems_import_only_what_a_user_has():
         "import jax.numpy",
         "from torch import nn",
         "import cupy",
+        "from ..backends.cuda import enough_memory",
     ],
 )
 def test_a_planted_import_is_found(source):

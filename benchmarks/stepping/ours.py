@@ -44,7 +44,7 @@ class Gradient(Contender):
         workload = self._workload
         chosen = self._gated if workload.fourier_features else workload.widths[1:-1]
         self._objective = self._pn.Objective(_problem(self._pn, workload), chosen, **self._settings)
-        self._backend = self._objective._system.machine.backend
+        self._backend = self._objective._loss.machine.backend
         theta = self._backend.to_device(self._objective.parameters)
 
         def step():
@@ -59,11 +59,11 @@ class Gradient(Contender):
 
     def export(self):
         """The points, weights and scaling with which a peer computes the same loss."""
+        from pinnate.ansatz.scaling import find_scales
         from pinnate.expr import coordinate_node
-        from pinnate.pde.lower.scaling import find_scales
 
         dtype, theta = self._settings["dtype"], self._objective.parameters
-        (block,) = self._objective._system.blocks
+        (block,) = self._objective._loss.parts
         names = [f"x{i}" for i in range(self._workload.widths[0])]
         x = np.stack([block.batch.inputs[coordinate_node(name)] for name in names], 1)
         assert len(x) == self._settings["points"]
@@ -77,7 +77,7 @@ class Gradient(Contender):
         weights = np.split(theta, ends[:-1])
         weights[::2] = [w.reshape(shape) for w, shape in zip(weights[::2], shapes, strict=True)]
 
-        found = find_scales(self._objective._system.task)
+        found = find_scales(self._objective._loss.task)
         scales = [found[f"u{k}"] for k in range(self._workload.widths[-1])]
         return {
             "points": x.astype(dtype),
@@ -85,7 +85,7 @@ class Gradient(Contender):
             "frequencies": None if frequencies is None else frequencies.astype(dtype),
             "scales": [float(scale.size) for scale in scales],
             "offsets": [float(scale.offset[0]) for scale in scales],
-            "factors": (block.weights / np.sqrt(len(x))).tolist(),
+            "factors": (block.factors / np.sqrt(len(x))).tolist(),
         }
 
 

@@ -33,10 +33,11 @@ from .expr import (
     vector,
 )
 from .geometry import Ball, Box, Polygon, Sweep, Time
-from .io import read_table
 from .pde import Data, Eq, Field, Minimize, Unknown
-from .train import Objective, Problem, Solution, solve
-from .train.solution import load
+from .problem import Problem
+from .solution import Solution, load
+from .tables import read_table
+from .train import Objective, solve
 
 __version__ = "0.1.0"
 

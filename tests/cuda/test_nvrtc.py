@@ -10,14 +10,14 @@ from cupy_double import kernels
 
 import pinnate as pn
 from pinnate import backends
+from pinnate.ansatz.building import build
+from pinnate.ansatz.scaling import find_scales
 from pinnate.backends.cuda import source
 from pinnate.backends.schedule.formula import Line
 from pinnate.backends.schedule.values import MAP_OPS
 from pinnate.graph.ops import ELEMENTWISE
-from pinnate.pde.lower.ansatz import build
-from pinnate.pde.lower.scaling import find_scales
-from pinnate.pde.lower.system import Machine, System
-from pinnate.pde.lower.task import Task
+from pinnate.loss import Collocation, Loss
+from pinnate.parallel import Machine
 
 
 @pytest.fixture(scope="module")
@@ -96,12 +96,17 @@ def bundled():
 def test_every_kernel_of_a_bundled_problem(compiles, sources, name, dtype):
     """On the networks that `solve` starts from, with each activation that it tries."""
     problem = pn.problems.get(name)
-    task, backend = Task.of(problem), backends.select("cuda")
+    task, backend = problem.task, backends.select("cuda")
     scales, rng = find_scales(task), np.random.default_rng(0)
     for activation in ("tanh", "sin"):
-        trial = build(task, scales, rng, problem.settings.get("network"), activation)
+        ansatz = build(task, scales, rng, problem.settings.get("network"), activation)
         weights = {term.name: np.ones(len(term.rows)) for term in task.residuals}
-        system = System(task, trial, Machine(backend, np.dtype(dtype)), rng, 16, weights)
-        for part in [*system.parts, *[site for e in system.energies for site in e._sites]]:
-            run_every_kernel(part.function, system.machine.put(trial.theta))
+        system = Loss(
+            task, ansatz, Machine(backend, np.dtype(dtype)), rng, 16, Collocation(weights, 1.0)
+        )
+        for part in [
+            *system.parts,
+            *[site for p in system.parts for site in getattr(p, "_sites", ())],
+        ]:
+            run_every_kernel(part.function, system.machine.put(ansatz.theta))
     compiles(sources)

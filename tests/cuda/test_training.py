@@ -35,9 +35,9 @@ def small():
 
 def steps(device, name, dtype="float64", points=80):
     """The weights and the loss at the start, and then after each step."""
-    system = pn.Objective(pn.problems.get("burgers"), (4, 4), points, dtype, device)._system
-    (optimizer,) = Settings(optimizer=OPTIMIZERS[name]).optimizers()
-    theta = system.machine.put(system.trial.theta)
+    system = pn.Objective(pn.problems.get("burgers"), (4, 4), points, dtype, device)._loss
+    (optimizer,) = Settings(optimizer=OPTIMIZERS[name]).method().optimizers
+    theta = system.machine.put(system.ansatz.theta)
     loss, state = None, optimizer.init(theta)
     while True:
         yield theta, loss
@@ -71,8 +71,8 @@ def test_a_step_copies_only_scalars(double, optimizer, points):
 @pytest.mark.parametrize(("width", "points", "products"), [(20, 2540, 0), (128, 1024, 9)])
 def test_launches_of_a_gradient_step_on_four_layers(double, width, points, products):
     """All three terms of Burgers' problem, and Adam's update too."""
-    system = pn.Objective(pn.problems.get("burgers"), (width,) * 4, points, device="cuda")._system
-    theta, adam = system.machine.put(system.trial.theta), Descent(pn.optim.Adam())
+    system = pn.Objective(pn.problems.get("burgers"), (width,) * 4, points, device="cuda")._loss
+    theta, adam = system.machine.put(system.ansatz.theta), Descent(pn.optim.Adam())
     theta, _, state = adam.step(system, theta, adam.init(theta))
     double.clear()
     adam.step(system, theta, state)
@@ -114,6 +114,7 @@ def test_an_objective_answers_where_it_was_asked(cuda, cupy):
 
 
 def test_a_solution_is_right_and_opens_without_cupy(cuda, tmp_path):
+    pytest.importorskip("msgspec")  # a checkout may be run without installing it
     solution = pn.solve(small(), device="cuda", network=(4,), points=20, steps=25)
     assert solution.report.backend == "cuda"
     assert solution.report.unknowns["k"] == pytest.approx(2 / 3, abs=1e-4)
@@ -128,6 +129,8 @@ def test_a_solution_is_right_and_opens_without_cupy(cuda, tmp_path):
 
 @pytest.mark.parametrize("optimizer", ["adam", "lbfgs", "ssbroyden"])
 def test_a_checkpoint_brings_the_optimiser_back_to_the_device(cuda, optimizer, tmp_path):
+    pytest.importorskip("msgspec")
+
     def solve(**more):
         settings = {"network": (4,), "points": 20, "steps": 6, "optimizer": optimizer}
         return pn.solve(small(), device="cuda", **settings, **more)

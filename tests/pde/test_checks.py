@@ -17,7 +17,8 @@ from pinnate.expr import (
     vector,
 )
 from pinnate.geometry import Ball, Box, Sweep, Time
-from pinnate.pde import Data, Eq, Field, Minimize, Problem, Unknown
+from pinnate.pde import Data, Eq, Field, Minimize, Unknown
+from pinnate.problem import Problem
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -124,7 +124,7 @@ def test_every_bundled_problem_can_be_copied(name):
     twin = unpickled(copy.deepcopy(unpickled(problem)))
     assert type(twin) is pn.Problem and repr(twin) == repr(problem)
     assert twin.domain == problem.domain and twin.settings == problem.settings
-    assert all(twin.has_exact(f) == problem.has_exact(f) for f in problem.fields)
+    assert twin.exact.keys() == problem.exact.keys()
 
 
 @each_way
@@ -156,20 +156,17 @@ def test_a_region_of_many_steps_is_copied_without_recursion(twin_of):
     assert_array_equal(twin.sample(4)["x"], line.boundary.sample(4)["x"])
 
 
-@pytest.mark.parametrize(
-    "given, culprit",
-    [
-        ({"exact": lambda t: np.exp(-t)}, "The exact solution for u"),
-        ({"network": lambda *sizes, rng: nn.MLP(*sizes, (3,), rng=rng)}, "The network of u"),
-        ({"settings": {"callback": lambda state: None}}, "The setting 'callback'"),
-    ],
-)
-def test_a_lambda_is_copied_but_not_pickled(given, culprit):
-    problem = decay(**given)
-    for twin in (problem, copy.copy(problem), copy.deepcopy(problem)):
-        assert twin.exact_values("u", {"t": np.zeros(1)}) == 1
-        with pytest.raises(pickle.PicklingError, match=f"{culprit} .*lambda.*at module level"):
-            pickle.dumps(twin)
+@each_way
+def test_lambdas_go_with_the_problem(twin_of):
+    rate = 1.0
+    problem = decay(
+        exact=lambda t: np.exp(-rate * t),
+        network=lambda *sizes, rng: nn.MLP(*sizes, (3,), rng=rng),
+        settings={"callback": lambda progress: progress.step == 1},
+    )
+    twin = twin_of(twin_of(copy.copy(problem)))
+    assert solved_outcome(twin, twin.fields["u"]) == solved_outcome(problem, problem.fields["u"])
+    assert solved(twin).report.stop_reason == "callback"
 
 
 class Study:
@@ -182,12 +179,12 @@ class Study:
 
 @each_way
 def test_the_exact_solution_may_lead_back_to_the_problem(twin_of):
-    assert twin_of(Study().problem).exact_values("u", {"t": np.zeros(1)}) == 1
+    assert twin_of(Study().problem).exact["u"]({"t": np.zeros(1)}) == 1
 
 
 def weak_parts(problem):
     parts = [problem, problem.domain, *problem.fields.values(), *problem.unknowns.values()]
-    parts += [*problem.field_regions.values(), *[t.on for t in problem.terms if t.on is not None]]
+    parts += [*problem.task.regions.values(), *[t.on for t in problem.terms if t.on is not None]]
     parts += [t.values for t in problem.terms if isinstance(t, pn.Data)]
     return list(map(weakref.ref, parts))
 

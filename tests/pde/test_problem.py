@@ -20,7 +20,8 @@ from pinnate.expr import (
     vector,
 )
 from pinnate.geometry import Box, Time
-from pinnate.pde import Data, Eq, Field, Minimize, Problem, Unknown, expand, restore_field
+from pinnate.pde import Data, Eq, Field, Minimize, Unknown, expand, restore_field
+from pinnate.problem import Problem
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -208,16 +209,16 @@ def test_a_transform_may_hold_unknowns():
 @pytest.mark.parametrize("exact", [x * t, lambda x, t: x * t, lambda t, x: (x * t)[:, None]])
 def test_exact_solutions(exact):
     problem = Problem(DOMAIN, Eq(u, x * t), exact={u: exact})
-    np.testing.assert_allclose(problem.exact_values("u", {"x": XS, "t": XS}), XS**2)
-    assert problem.has_exact("u") and problem.exact_values("v", {}) is None
+    np.testing.assert_allclose(problem.exact["u"]({"x": XS, "t": XS}), XS**2)
+    assert list(problem.exact) == ["u"]
 
 
 def test_an_exact_function_gets_the_coordinates_that_it_asks_for():
     q = Field("q", x)
     exact = {"u": lambda x: x, q: lambda x, t: x + 0 * t}
     problem = Problem(DOMAIN, [Eq(u, q), Eq(q, x)], exact=exact)
-    np.testing.assert_array_equal(problem.exact_values("u", {"x": XS, "t": XS / 2}), XS)
-    np.testing.assert_array_equal(problem.exact_values("q", {"x": XS}), XS)
+    np.testing.assert_array_equal(problem.exact["u"]({"x": XS, "t": XS / 2}), XS)
+    np.testing.assert_array_equal(problem.exact["q"]({"x": XS}), XS)
 
 
 def test_a_restored_field_differentiates_like_the_first():

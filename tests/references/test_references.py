@@ -5,7 +5,6 @@ import pytest
 from published import published
 from scipy.io import loadmat
 
-from pinnate.io import read_table
 from pinnate.problems.references import (
     allen_cahn,
     burgers,
@@ -16,6 +15,7 @@ from pinnate.problems.references import (
     poisson_holes,
     schrodinger,
 )
+from pinnate.tables import read_table
 
 A, B = np.random.default_rng(0).random((2, 5000))
 EDGE = np.linspace(0, 1, 201)

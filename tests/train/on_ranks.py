@@ -8,11 +8,10 @@ from mpi4py import MPI
 from test_corners import l_shape
 
 import pinnate as pn
-from pinnate.pde.lower.ansatz import build
-from pinnate.pde.lower.scaling import find_scales
-from pinnate.pde.lower.system import System
-from pinnate.pde.lower.task import Task
-from pinnate.pde.lower.team import Ranks
+from pinnate.ansatz.building import build
+from pinnate.ansatz.scaling import find_scales
+from pinnate.loss import Loss
+from pinnate.parallel import MpiRanks
 from pinnate.train.settings import Settings
 
 WORLD = MPI.COMM_WORLD
@@ -34,11 +33,11 @@ def problem():
 
 
 def match():
-    task, results = Task.of(problem()), []
+    task, results = problem().task, []
     for comm in (None, WORLD):
-        rng, machine = np.random.default_rng(0), Settings().machine(comm and Ranks(comm))
-        trial = build(task, find_scales(task), rng, (7, 7))
-        system, theta = System(task, trial, machine, rng, 301), trial.theta
+        rng, machine = np.random.default_rng(0), Settings().machine(comm and MpiRanks(comm))
+        ansatz = build(task, find_scales(task), rng, (7, 7))
+        system, theta = Loss(task, ansatz, machine, rng, 301), ansatz.theta
         own = [*system.loss_and_grad(theta)]
         for precise in (False, True):
             model = system.linearize(theta, precise)
@@ -78,7 +77,7 @@ def limits():
 def default():
     """The ranks agree on corners and on the correction, and so hold one function."""
     solution = pn.solve(l_shape(), steps=60, comm=WORLD)
-    assert solution._pieces[0].uncorrected and solution.report.relative_l2["u"] < 1e-5
+    assert solution._contents.windows[0].uncorrected and solution.report.relative_l2["u"] < 1e-5
     assert len(set(WORLD.allgather(float(solution("u", x=-0.1, y=0.2))))) == 1
 
 

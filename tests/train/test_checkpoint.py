@@ -16,7 +16,7 @@ TIMES = np.linspace(0, 1, 9)
 
 
 def assert_same(a, b):
-    points = a._task.domain.sample(9)
+    points = a._contents.task.domain.sample(9)
     np.testing.assert_array_equal(a("u", points), b("u", points))
     assert (a.report.steps, a.report.estimated_error) == (b.report.steps, b.report.estimated_error)
 

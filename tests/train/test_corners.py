@@ -5,9 +5,9 @@ import pytest
 
 import pinnate as pn
 from pinnate.expr import coordinate_node
-from pinnate.pde.lower.corners import crowded
-from pinnate.pde.lower.singular import find_corners
-from pinnate.pde.lower.task import Task, draw_inputs
+from pinnate.pde.corners import crowded
+from pinnate.pde.singular import find_corners
+from pinnate.pde.task import draw_inputs
 
 pytestmark = pytest.mark.filterwarnings("ignore::pinnate.PinnateWarning")
 
@@ -82,7 +82,7 @@ def sawtooth_ring():
 
 
 def certain(problem):
-    return sorted(tuple(c.point.values()) for c in find_corners(Task.of(problem)) if c.is_certain)
+    return sorted(tuple(c.point.values()) for c in find_corners(problem.task) if c.is_certain)
 
 
 @pytest.mark.parametrize(
@@ -108,18 +108,18 @@ def test_of_the_bundled_problems_only_the_uniform_lid_has_such_corners():
 
 
 def test_a_corner_that_fixes_the_pressure_is_left_alone():
-    corners = find_corners(Task.of(pn.problems.get("cavity")))
+    corners = find_corners(pn.problems.get("cavity").task)
     assert sorted(tuple(c.point.values()) for c in corners) == [(0, 1), (1, 0), (1, 1)]
 
 
 def test_a_corner_is_as_wide_as_diffusion_reaches():
-    space, time = find_corners(Task.of(rod(diffusivity=5e-6)))[0].spokes
+    space, time = find_corners(rod(diffusivity=5e-6).task)[0].spokes
     assert (space.unit, time.unit) == pytest.approx((2e-3, 0.2))
 
 
 @pytest.mark.parametrize("make", [hot_plate, l_shape, half_insulated, rod, sawtooth_ring])
 def test_crowded_points_stay_in_their_regions(make):
-    task, rng = Task.of(make()), np.random.default_rng(0)
+    task, rng = make().task, np.random.default_rng(0)
     for term in task.residuals:
         corners = [c for c in find_corners(task) if c.is_certain and term.region.contains(c.point)]
         inputs = crowded(draw_inputs(term, 2000, rng)[0], term.region, corners, rng)
@@ -150,10 +150,10 @@ def test_the_residual_reveals_milder_corners():
     solution = pn.solve(problem, steps=170)
     k = ODD[:10, 0] / 2
     centre = 0.5 - (2 * np.sin(k) / k**3 / np.cosh(k)).sum()
-    assert len(solution._trial.perceptrons[0].inputs) > 2
+    assert len(solution._contents.ansatz.components[0].inputs) > 2
     assert solution("u", x=0, y=0) == pytest.approx(centre, abs=1e-7)
 
 
 def test_a_chosen_network_gets_no_further_inputs():
     solution = pn.solve(hot_plate(), network=(6,), steps=2)
-    assert len(solution._trial.perceptrons[0].inputs) == 2
+    assert len(solution._contents.ansatz.components[0].inputs) == 2

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import pinnate as pn
-from pinnate.train import course
-from pinnate.train.sampling import field_values
+from pinnate.ansatz.values import field_values
+from pinnate.train import trainer
 
 pytestmark = pytest.mark.filterwarnings("ignore::pinnate.PinnateWarning")
 
@@ -18,8 +18,8 @@ def poisson():
 def gain(solution, problem):
     """The error that training left, over that of the solution."""
     points = problem.domain.sample(999)
-    trained = field_values(solution._pieces[0].trained, "u", points)[0]
-    exact = problem.exact_values("u", points)
+    trained = field_values(solution._contents.windows[0].trained, "u", points)[0]
+    exact = problem.exact["u"](points)
     return np.linalg.norm(trained - exact) / np.linalg.norm(solution("u", points) - exact)
 
 
@@ -56,12 +56,12 @@ def test_a_transform_holds_and_an_unknown_is_corrected_too():
     solution = pn.solve(problem, steps=10)
     assert gain(solution, problem) > 30
     assert solution(u, x=0) == pytest.approx(solution[k], abs=1e-15)
-    assert abs(solution[k] - 2) < 0.03 * abs(solution._pieces[0].trained.value("k") - 2)
+    assert abs(solution[k] - 2) < 0.03 * abs(solution._contents.windows[0].trained.value("k") - 2)
 
 
 def test_each_window_is_corrected_and_the_estimate_spans_them():
     solution = pn.solve(pn.problems.get("heat"), windows=2, steps=72)
-    assert all(piece.uncorrected for piece in solution._pieces)
+    assert all(piece.uncorrected for piece in solution._contents.windows)
     report = solution.report
     assert 1 / 3 < report.estimated_error["u"] / report.relative_l2["u"] < 3
 
@@ -70,18 +70,17 @@ def test_each_window_is_corrected_and_the_estimate_spans_them():
 def test_a_chosen_network_or_a_met_tolerance_is_left_as_it_is(settings):
     solution = pn.solve(pn.problems.get("poisson"), steps=40, **settings)
     assert solution.report.verdict == "converged"
-    assert solution._pieces[0].uncorrected is None
+    assert solution._contents.windows[0].uncorrected is None
 
 
 def test_a_change_that_the_terms_do_not_bear_out_is_dropped(monkeypatch):
-    correct, tried = course.correct, []
+    corrected, tried = trainer.corrected, []
 
-    def spoilt(stage, found, rng):
-        tried.append(found.unexplained)
-        twice = found.change.plus(found.change)
-        return correct(stage, type(found)(found.accuracy, {}, 0.0, found.trial, twice), rng)
+    def spoilt(ansatz, change, like, rng):
+        tried.append(change)
+        return corrected(ansatz, change.plus(change), like, rng)
 
-    monkeypatch.setattr(course, "correct", spoilt)
+    monkeypatch.setattr(trainer, "corrected", spoilt)
     solution = pn.solve(pn.problems.get("poisson"), steps=40)
-    assert tried[0] < 0.1
-    assert solution._pieces[0].uncorrected is None
+    assert len(tried) == 1
+    assert solution._contents.windows[0].uncorrected is None

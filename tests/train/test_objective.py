@@ -7,7 +7,7 @@ from small_problems import rod
 import pinnate as pn
 from pinnate import graph as g
 from pinnate import nn
-from pinnate.pde.lower.collapse import collapse
+from pinnate.ansatz.collapse import collapse
 
 pytestmark = pytest.mark.filterwarnings("ignore::pinnate.PinnateWarning")
 
@@ -76,7 +76,7 @@ def test_a_laplacian_takes_two_channels_more_than_its_dimension():
     domain = pn.Box({f"x{i}": (0, 1) for i in range(10)})
     field = pn.Field("w", *domain.coords)
     own = pn.Objective(pn.Problem(domain, [pn.Eq(pn.laplacian(field), 1)]), network=(7, 7))
-    rows = own._system.trial.realise(own._system.task.residuals[0].rows)
+    rows = own._loss.ansatz.realise(own._loss.task.residuals[0].rows)
     assert sum(n.op == "matmul" and n.shape == (1, 7) for n in g.walk(rows)) == 12
 
 

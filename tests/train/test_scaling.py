@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 import pinnate as pn
-from pinnate.pde.lower.scaling import find_scales
-from pinnate.pde.lower.task import Task
+from pinnate.ansatz.scaling import find_scales
 
 
 class Units:
@@ -82,7 +81,7 @@ def test_the_error_does_not_depend_on_the_units(make):
 
 
 def scales_of(domain, terms):
-    return find_scales(Task.of(pn.Problem(domain, terms)))
+    return find_scales(pn.Problem(domain, terms).task)
 
 
 def test_rounding_in_a_condition_is_not_taken_for_a_size():

@@ -9,7 +9,8 @@ from small_problems import decay, oscillator, rod
 
 import pinnate as pn
 from pinnate import optim
-from pinnate.train import budget
+from pinnate.train import solver
+from pinnate.train.policy import Policy
 
 pytestmark = pytest.mark.filterwarnings("ignore:The verdict is")
 
@@ -47,7 +48,7 @@ def test_it_stops_by_itself_when_the_residuals_reach_rounding():
 
 
 def test_it_stops_by_itself_when_its_work_is_spent(monkeypatch):
-    monkeypatch.setattr(budget, "DEFAULT_WORK", 2e10)
+    monkeypatch.setattr(solver, "Policy", lambda: Policy(default_work=2e10))
     first, second = (pn.solve(pn.problems.get("heat")).report for _ in range(2))
     assert first.stop_reason == "work budget"
     assert (first.steps, first.relative_l2) == (second.steps, second.relative_l2)
@@ -68,7 +69,7 @@ def test_tolerance_ends_it_early():
 def test_the_network_grows_when_it_stalls():
     solution = pn.solve(oscillator(30), steps=130)
     small = pn.solve(oscillator(30), steps=0)
-    assert len(solution._trial.theta) > len(small._trial.theta)
+    assert len(solution._contents.ansatz.theta) > len(small._contents.ansatz.theta)
     assert solution.report.relative_l2["u"] < 1e-7
 
 
@@ -210,18 +211,18 @@ def test_a_path_that_one_network_loses_is_cut_into_windows():
     ]
     problem = pn.Problem(domain, terms, exact={x: lambda t: path(t)[0]})
     solution = pn.solve(problem, tolerance=1e-4, points=192)
-    assert len(solution._pieces) > 1
+    assert len(solution._contents.windows) > 1
     assert solution.report.relative_l2["x"] < 1e-3
 
 
 def test_a_window_that_keeps_gaining_leaves_steps_for_the_others(monkeypatch):
     problem = oscillator(4)
     # As after a cut: the windows are free to change, and none of them ever stalls.
-    monkeypatch.setattr("pinnate.train.windows.planned", lambda *_: [0.0, 0.5, 1.0])
-    monkeypatch.setattr("pinnate.train.stage.Stage.has_stalled", lambda *_: False)
-    monkeypatch.setattr("pinnate.train.search.Search._is_exact", lambda _: False)
+    monkeypatch.setattr("pinnate.train.windows.planned", lambda *_: (0.0, 0.5, 1.0))
+    monkeypatch.setattr(Policy, "_has_stalled", lambda *_: False)
+    monkeypatch.setattr(Policy, "_is_exact", lambda *_: False)
     solution = pn.solve(problem, steps=100)
-    assert len(solution._pieces) == 2
+    assert len(solution._contents.windows) == 2
     assert solution.report.relative_l2["u"] < 1e-7
 
 
@@ -284,7 +285,7 @@ def test_clashing_initial_and_boundary_values_are_not_cut_into_windows():
     exact = {u: lambda x, t: (4 / k * np.sin(k * x) * np.exp(-(k**2) * t)).sum(0)}
     problem = pn.Problem(domain, terms, exact=exact)
     solution = pn.solve(problem, network=(8, 8), steps=5000, callback=lambda p: p.step == 270)
-    assert len(solution._pieces) == 1
+    assert len(solution._contents.windows) == 1
     assert solution.report.relative_l2["u"] < 5e-2
 
 
@@ -292,11 +293,64 @@ def test_the_windows_of_a_start_replace_those_in_the_settings():
     problem, small = pn.problems.get("heat"), {"steps": 4, "network": (6,), "progress": False}
     first = pn.solve(problem, windows=2, **small)
     problem.settings = {"windows": 3}
-    assert len(pn.solve(problem, start=first, **small)._pieces) == 2
+    assert len(pn.solve(problem, start=first, **small)._contents.windows) == 2
 
 
-def test_scales_are_not_changed_when_no_time_is_left_to_start_again(monkeypatch):
-    monkeypatch.setattr("pinnate.train.budget.Budget.used", lambda *_: 0.9)
-    problem = pn.problems.get("helmholtz")
-    solution = pn.solve(problem, seconds=1e3, callback=lambda p: p.step == 68)
-    assert solution.report.relative_l2["u"] < 1e-2
+class Halving:
+    """An optimiser of a user's own, which changes its arrays in place and keeps a dict."""
+
+    def init(self, theta):
+        return {"rate": 1.0}
+
+    def step(self, loss, theta, state):
+        value, gradient = loss.loss_and_grad(theta)
+        gradient *= (rate := 2 * state["rate"])
+        theta -= gradient
+        while not (new := loss.loss_and_grad(theta)[0]) <= value:
+            gradient /= 2
+            theta += gradient
+            rate /= 2
+        return theta, new, {"rate": rate}
+
+
+class Signs:
+    def init(self, params):
+        return 0
+
+    def update(self, params, grads, steps):
+        params -= 0.01 * 0.99**steps * np.sign(grads)
+        return params, steps + 1
+
+
+class GaussNewton:
+    def init(self, theta):
+        return None
+
+    def step(self, loss, theta, state):
+        model = loss.linearize(theta, True)
+        step = model.damped(model.loss)(model.residuals, 0 * theta)[1]
+        return theta + step, model.loss, state
+
+
+@pytest.mark.parametrize(
+    ("kind", "steps", "bound"), [(Halving, 400, 2e-2), (Signs, 400, 2e-2), (GaussNewton, 30, 1e-4)]
+)
+def test_an_optimizer_of_ones_own_trains_and_resumes(tmp_path, kind, steps, bound):
+    settings = {"steps": steps, "network": (8,)}
+    unbroken = pn.solve(decay(), optimizer=kind(), **settings)
+    assert unbroken.report.relative_l2["u"] < bound
+    settings["checkpoint"] = tmp_path / "a"
+    pn.solve(decay(), optimizer=kind(), callback=lambda p: p.step == 13, **settings)
+    resumed = pn.solve(decay(), optimizer=kind(), **settings)
+    np.testing.assert_array_equal(resumed("u", t=TIMES), unbroken("u", t=TIMES))
+
+
+def test_an_optimizer_that_breaks_the_protocol_is_told_so():
+    class Swapped(Signs):
+        def update(self, params, grads, steps):
+            return steps, params
+
+    with pytest.raises(pn.ProblemError, match=r"return weights .* \(theta, state\)"):
+        pn.solve(decay(), optimizer=Swapped(), steps=1)
+    with pytest.raises(pn.ProblemError, match="init and either step or update"):
+        pn.solve(decay(), optimizer=Signs, steps=1)

@@ -1,6 +1,6 @@
 """Automatic differentiation of NumPy code, nested to any order and in any mix of modes."""
 
-from . import arrays  # noqa: F401 (registers NumPy's functions for traced arrays)
+from . import arrays
 from .checking import check_grads
 from .compiling import jit
 from .custom import custom_jvp, stop_gradient

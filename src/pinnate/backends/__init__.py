@@ -6,19 +6,9 @@ from functools import cache
 from ..errors import DeviceError, warn
 from . import cuda
 from .base import Array, Backend, Gradient, Kernel, PointProgram
+from .cuda import enough_memory
 from .reference import NumpyBackend
 from .threads import thread_count
-
-__all__ = [
-    "Array",
-    "Backend",
-    "Gradient",
-    "Kernel",
-    "PointProgram",
-    "describe",
-    "select",
-    "thread_count",
-]
 
 
 @cache

@@ -1,6 +1,6 @@
 """Symbolic expressions over named coordinates."""
 
-from . import functions  # noqa: F401 (it registers the rules for NumPy's functions)
+from . import functions
 from .axis import (
     Axis,
     Frame,
@@ -16,33 +16,3 @@ from .evaluation import evaluate, evaluate_nodes
 from .expression import Coordinate, Dummy, Expr, as_expr, coordinates
 from .integration import Quadrature, integral
 from .table import interpolate
-
-__all__ = [
-    "Axis",
-    "Coordinate",
-    "Dummy",
-    "Expr",
-    "Frame",
-    "Quadrature",
-    "advect",
-    "as_expr",
-    "check_name",
-    "condition_node",
-    "coordinate_node",
-    "coordinates",
-    "curl",
-    "div",
-    "dn",
-    "evaluate",
-    "evaluate_nodes",
-    "grad",
-    "integral",
-    "interpolate",
-    "is_equality",
-    "keyword_points",
-    "laplacian",
-    "names_read",
-    "normal",
-    "normal_node",
-    "vector",
-]

@@ -4,5 +4,3 @@ from .domain import Domain
 from .region import Region
 from .sampling import Samples
 from .shapes import Ball, Box, Polygon, Sweep, Time
-
-__all__ = ["Ball", "Box", "Domain", "Polygon", "Region", "Samples", "Sweep", "Time"]

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from numbers import Integral
+from types import SimpleNamespace
 from typing import Any, NamedTuple, Protocol
 
 from ..backends.base import Array
+from ..errors import ProblemError
 
 #: Takes the residuals r at the end of a step d. Returns v = Jᵀr + λd, and -(JᵀJ + λ)⁻¹v.
 Corrector = Callable[[Array, Array], tuple[Array, Array]]
@@ -62,6 +64,31 @@ class Descent(NamedTuple):
         value, gradient = loss.loss_and_grad(theta)
         theta, state = self.rule.update(theta, gradient, state)
         return Step(theta, value, state)
+
+
+class Guarded(NamedTuple):
+    """A user's `Optimizer`, which may change arrays in place, or return another precision."""
+
+    optimizer: Any
+
+    def init(self, theta: Array) -> Any:
+        return self.optimizer.init(theta.copy())
+
+    def step(self, loss: Loss, theta: Array, state: Any) -> Step:
+        # A loss remembers its results by the identity of their weights.
+        def loss_and_grad(point: Array) -> tuple[float, Array]:
+            value, gradient = loss.loss_and_grad(point.astype(theta.dtype))
+            return value, gradient.copy()
+
+        own = SimpleNamespace(loss_and_grad=loss_and_grad, linearize=loss.linearize)
+        new, value, state = self.optimizer.step(own, theta.copy(), state)
+        if getattr(new, "shape", None) != theta.shape:
+            raise ProblemError(
+                f"The optimizer must return weights of the shape {theta.shape} that it was given: "
+                "from step as (theta, loss, state), or from update as (theta, state)."
+            )
+        is_stuck = bool((new == theta).all())
+        return Step(theta if is_stuck else new.astype(theta.dtype), float(value), state)
 
 
 def check_count(name: str, value: int, least: int) -> None:

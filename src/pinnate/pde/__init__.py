@@ -1,20 +1,6 @@
-"""Fields, equations and data: a problem as it is stated, and its checks."""
+"""Fields, equations and data: the terms as they are stated, their checks, and their task."""
 
-from .problem import Problem
 from .residuals import Residual, expand
 from .symbols import Field, Unknown, field_node, restore_field, unknown_node
+from .task import Task
 from .terms import Data, Eq, Minimize
-
-__all__ = [
-    "Data",
-    "Eq",
-    "Field",
-    "Minimize",
-    "Problem",
-    "Residual",
-    "Unknown",
-    "expand",
-    "field_node",
-    "restore_field",
-    "unknown_node",
-]

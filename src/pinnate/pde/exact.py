@@ -2,14 +2,16 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ..errors import ProblemError
-from ..expr import Expr, Frame, as_expr, evaluate, names_read
+from ..expr import Expr, Frame, as_expr, coordinate_node, evaluate, evaluate_nodes, names_read
 from ..graph import Node
+from .portable import portable
 from .residuals import expand
 from .symbols import Field, Unknown, sought_in
 
@@ -17,10 +19,24 @@ Points = Mapping[str, np.ndarray]
 Exact = Callable[[Points], np.ndarray]
 
 
+@dataclass(frozen=True)
+class Formula:
+    """An exact field as a graph of the coordinates, which an archive can hold; two if complex."""
+
+    parts: tuple[Node, ...]
+
+    def __call__(self, points: Points) -> np.ndarray:
+        inputs = {coordinate_node(name): np.asarray(x, float) for name, x in points.items()}
+        with np.errstate(all="ignore"):
+            real, *imaginary = evaluate_nodes(self.parts, inputs)
+        zeros = np.zeros(np.broadcast_shapes(*map(np.shape, points.values())))
+        return zeros + (real + 1j * imaginary[0] if imaginary else real)
+
+
 def exact_functions(
     exact: Mapping[Any, Any] | None, sought: Mapping[str, Field | Unknown], axes: Frame
 ) -> dict[str, Exact]:
-    """A function of the points for each field or unknown in `exact`, by name."""
+    """A function of the points for each field in `exact`, by name."""
     if exact is not None and not isinstance(exact, Mapping):
         raise ProblemError("exact maps each field to its solution, as in exact={u: np.sin(x)}.")
     functions = {}
@@ -34,15 +50,10 @@ def exact_functions(
         names = getattr(sought[name], "names", ())
         is_function = callable(value) and not isinstance(value, Expr)
         functions[name] = (_called if is_function else _evaluated)(name, value, names, axes)
-    return functions
-
-
-def exact_graphs(exact: Mapping[Any, Any] | None, axes: Frame) -> dict[str, tuple[Node, ...]]:
-    """The real parts of those entries that are expressions, which an archive can hold."""
     return {
-        getattr(key, "name", key): expand(value, axes).nodes
-        for key, value in (exact or {}).items()
-        if isinstance(value, Expr) or not callable(value)
+        name: functions[name]
+        for name, s in sought.items()
+        if isinstance(s, Field) and name in functions
     }
 
 
@@ -55,7 +66,7 @@ def _evaluated(name: str, value: Any, names: Sequence[str], axes: Frame) -> Exac
             f"The exact value of {name} must be a scalar that depends on nothing but "
             f"{', '.join(names) or 'numbers'}, and {e} is not. Put numbers in place of unknowns."
         )
-    return partial(evaluate, e, axes=axes)
+    return Formula(nodes)
 
 
 def _called(name: str, function: Any, names: Sequence[str], axes: Frame) -> Exact:
@@ -72,7 +83,7 @@ def _called(name: str, function: Any, names: Sequence[str], axes: Frame) -> Exac
         ) from None
     # A coordinate that the field lacks need not be among the points, and cannot matter.
     defaults = {n: None if n in names else middles[n] for n in passed}
-    return partial(_values, name, function, defaults, axes)
+    return partial(_values, name, portable(function), defaults, axes)
 
 
 def _values(name: str, function: Any, defaults: dict, axes: Frame, points: Points) -> np.ndarray:

@@ -19,6 +19,7 @@ from ..expr.rules import require_order
 from ..expr.table import strip_marks
 from ..geometry import Region
 from ..graph import Node
+from .portable import portable
 
 #: Operations that treat their operand as a function, and not as one value.
 _NONLOCAL = (
@@ -165,11 +166,11 @@ class Field(Sought):
             )
         self.axes = tuple(c.axis for c in coords)
         self.names = tuple(c.name for c in coords)
-        self.on, self.network = on, network
+        self.on, self.network = on, portable(network)
         self.positive: bool = bool(positive)
         self.complex: bool = bool(complex)
         place, orders = list(map(coordinate_node, self.names)), [0] * len(coords)
-        parts = [field_node(self, part, orders, place) for part in range(1 + self.complex)]
+        parts = [field_node(self, part, orders, place) for part in range(self.part_count)]
         super().__init__(name, parts, merge_frames(c.frame for c in coords))
         self._check()
         self._raw = [g.variable() for _ in parts]
@@ -177,6 +178,11 @@ class Field(Sought):
         raw = Named("n", self._raw, self.frame)
         #: The field as an expression of its network's value.
         self.formula = raw if transform is None else self._transformed(transform, raw)
+
+    @property
+    def part_count(self) -> int:
+        """How many real functions it is made of."""
+        return 2 if self.complex else 1
 
     def _check(self) -> None:
         if len(set(self.names)) < len(self.names):

@@ -2,94 +2,109 @@
 
 import math
 import time
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import Enum
+from typing import NamedTuple
 
-import numpy as np
+from ..parallel import Ranks
 
-from ..pde.lower.machine import Machine
-from .settings import Settings
+#: The operations a second that are assumed until some have been timed, as if for this long.
+_FIRST_RATE, _FIRST_SECONDS = 2e10, 0.01
+#: At each step, earlier timings fade by this factor, since larger networks run at a higher rate.
+_MEMORY = 0.8
+#: Work that is still to come is taken to be this much slower than the steps were.
+_MARGIN = 1.1
+#: The seconds kept back for the report; and the most that this may take of the time, without
+#: compiling and with it.
+_REPORT_SECONDS, _REPORT_SHARE, _COMPILING_SHARE = 0.5, 0.2, 0.3
 
-#: With no limit given, a solve gets this many floating-point operations: most of a minute on two
-#: cores. Counting work in place of seconds is what lets a seed repeat.
-DEFAULT_WORK = 2.8e12
-#: The operations a second that are assumed until some have been timed.
-_FIRST_RATE = 2e10
-#: The seconds kept back for the report, beside the error estimate.
-_REPORT_SECONDS = 0.5
+
+class Stop(Enum):
+    """Why training ended. The values are those of `report.stop_reason`."""
+
+    WORK = "work budget"
+    STEPS = "step limit"
+    SECONDS = "time limit"
+    TOLERANCE = "tolerance reached"
+    CALLBACK = "callback"
+    INTERRUPTED = "interrupted"
+    STALLED = "no further progress"
+    ROUNDING = "residuals at rounding"
+    NOT_FINITE = "loss not finite"
+    CHECKPOINT = "checkpoint"
+    OWN_LOOP = "your own loop"
 
 
-class Budget:
-    """`seconds` is rank 0's clock at the last `spend`, so that all ranks read the same."""
+class Limits(NamedTuple):
+    """What ends a solve. `work` is None unless `seconds` and `steps` both are."""
 
-    def __init__(self, settings: Settings, machine: Machine, started: float) -> None:
-        self._settings, self._team, self._started = settings, machine.team, started
-        self.steps, self.work, self.seconds = 0, 0.0, 0.0
-        self.is_default = settings.seconds is None and settings.steps is None
-        self._most_work = DEFAULT_WORK * (10 if settings.tolerance else 1)
-        # Recent steps count most, since larger networks run at a higher rate.
-        self._timed_work, self._timed_seconds = _FIRST_RATE * 0.01, 0.01
-        #: How long it took to set up the first networks, which is mostly compiling.
-        self.setup_seconds = 0.0
+    seconds: float | None = None
+    steps: int | None = None
+    work: float | None = None
+    tolerance: float | None = None
 
-    def spend(self, work: float = 0.0, is_timed: bool = False) -> None:
-        """Count `work`. If `is_timed`, it is all that was done since the last call."""
-        before, self.seconds = self.seconds, self._team.agree(time.perf_counter() - self._started)
-        self.work += work
-        if is_timed:
-            self._timed_work = 0.8 * self._timed_work + work
-            self._timed_seconds = 0.8 * self._timed_seconds + self.seconds - before
 
-    def _shares(self, reserve: float, compiles: bool) -> dict[str, float]:
-        seconds, steps = self._settings.seconds, self._settings.steps
-        shares = {"work budget": (self.work + reserve) / self._most_work} if self.is_default else {}
-        if steps is not None:
-            shares["step limit"] = self.steps / steps if steps else 1.0
-        if seconds is not None:
-            later = 1.1 * reserve * self._timed_seconds / self._timed_work
-            fixed = _REPORT_SECONDS + compiles * self.setup_seconds
-            later += min(fixed, (0.2 + 0.1 * compiles) * seconds) if reserve else 0.0
-            shares["time limit"] = (self.seconds + later) / seconds
-        return shares
+class Budget(NamedTuple):
+    """The limits, and what was spent. `work` counts floating-point operations."""
 
-    def used(self, reserve: float = 0.0, compiles: bool = False) -> float:
-        """The share of the tightest limit that is gone, once `reserve` more work is done.
+    limits: Limits
+    steps: int = 0
+    work: float = 0.0
+    seconds: float = 0.0
+    #: How long it took to set up the last window's networks, which is mostly compiling.
+    setup_seconds: float = 0.0
+    timed_work: float = _FIRST_RATE * _FIRST_SECONDS
+    timed_seconds: float = _FIRST_SECONDS
+
+    def timed(self, work: float, seconds: float) -> "Budget":
+        """With a new measurement of the rate of work."""
+        return self._replace(
+            timed_work=_MEMORY * self.timed_work + work,
+            timed_seconds=_MEMORY * self.timed_seconds + seconds,
+        )
+
+    def shares(self, reserve: float = 0.0, compiles: bool = False) -> dict[Stop, float]:
+        """The share of each limit that is gone, once `reserve` more work is done.
 
         That work may need new kernels, if it `compiles`.
         """
-        return max(self._shares(reserve, compiles).values())
+        seconds, steps, work, _ = self.limits
+        shares = {} if work is None else {Stop.WORK: (self.work + reserve) / work}
+        if steps is not None:
+            shares[Stop.STEPS] = self.steps / steps if steps else 1.0
+        if seconds is not None:
+            later = _MARGIN * reserve * self.timed_seconds / self.timed_work
+            if reserve and compiles:
+                later += min(_REPORT_SECONDS + self.setup_seconds, _COMPILING_SHARE * seconds)
+            elif reserve:
+                later += min(_REPORT_SECONDS, _REPORT_SHARE * seconds)
+            shares[Stop.SECONDS] = (self.seconds + later) / seconds
+        return shares
 
-    def limit(self, reserve: float, compiles: bool) -> str:
-        """The name of that limit."""
-        shares = self._shares(reserve, compiles)
-        return max(shares, key=shares.__getitem__)
+    def used(self, reserve: float = 0.0) -> float:
+        """The share of the tightest limit."""
+        return max(self.shares(reserve).values())
 
     @property
     def steps_left(self) -> float:
-        return math.inf if self._settings.steps is None else self._settings.steps - self.steps
-
-    def state(self) -> dict[str, Any]:
-        return {"steps": self.steps, "work": self.work, "seconds": self.seconds}
-
-    def restore(self, state: dict[str, Any]) -> None:
-        self.steps, self.work = int(state["steps"]), float(state["work"])
-        self._started -= float(state["seconds"])
-        self.spend()
+        return math.inf if self.limits.steps is None else self.limits.steps - self.steps
 
 
-class Context:
-    """What all the parts of one solve share."""
+class Clock:
+    """The seconds that count against a solve. All ranks read those of rank 0."""
 
-    def __init__(self, settings: Settings, machine: Machine, started: float) -> None:
-        self.settings, self.machine = settings, machine
-        self.budget = Budget(settings, machine, started)
-        #: With this count, a checkpoint needs the state of no random generator.
-        self.draws = 0
+    def __init__(self, ranks: Ranks) -> None:
+        self._ranks, self._zero = ranks, time.perf_counter()
 
-    def rng(self) -> np.random.Generator:
-        """The next of the solve's independent random generators."""
-        self.draws += 1
-        return np.random.default_rng([self.settings.seed, self.draws])
+    def read(self) -> float:
+        return self._ranks.agree(time.perf_counter() - self._zero)
 
-    def side_rng(self) -> np.random.Generator:
-        """A generator for a measurement, which leaves the training as it would have been."""
-        return np.random.default_rng([self.settings.seed, self.budget.steps, 1])
+    def advance(self, seconds: float) -> None:
+        self._zero -= seconds
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        began = time.perf_counter()
+        yield
+        self.advance(began - time.perf_counter())

@@ -3,26 +3,56 @@
 import hashlib
 import time
 from collections.abc import Callable
+from dataclasses import is_dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import graph as g
-from ..errors import FormatError, ProblemError
-from ..io import check_writable, reading
-from ..pde.lower.ansatz import checked_network
-from ..pde.lower.task import Task, draw_inputs
-from .budget import Context
+from ..ad.tree import flatten, unflatten
+from ..ansatz.building import checked_network
+from ..archive import GraphReader, GraphWriter, read_archive, reading, write_archive
+from ..errors import ProblemError
+from ..files import check_writable
+from ..optim.base import Descent, Guarded, Optimizer
+from ..parallel import Machine
+from ..pde import Task
+from ..pde.task import draw_inputs
+from ..solution.contents import Contents
+from ..solution.saving import KIND, contents_of, document_of
 from .settings import Settings
-from .solution import Solution, load_checkpoint, save_checkpoint
+from .state import Candidate, TrainState
 
-State = dict[str, Any]
-
-#: The layout of the training state. The solution beside it has the archive's own version.
-_LAYOUT = 1
+#: The layout of `TrainState`: raise it with any change there. From a checkpoint of another layout,
+#: a solve goes on with the solution alone, and with the keys "budget" and "plan", which all have.
+_LAYOUT = 2
 #: Saves are at least this many seconds apart, and take at most this share of the time.
 _SECONDS, _SHARE = 2.0, 0.05
+#: The points of each term that a fingerprint takes in.
+_POINTS = 64
+
+
+class Saved(NamedTuple):
+    """What a checkpoint holds. `times` are those of its `Plan`, and `state` may no longer apply."""
+
+    contents: Contents
+    work: float
+    times: tuple[float, ...]
+    is_adaptive: bool
+    state: TrainState | None
+
+
+def _optimizer_words(optimizer: Any) -> Any:
+    """Only a dataclass prints the same in every process."""
+    if not isinstance(optimizer, Guarded):
+        return optimizer
+    own = (
+        optimizer.optimizer.rule
+        if isinstance(optimizer.optimizer, Descent)
+        else optimizer.optimizer
+    )
+    return own if is_dataclass(own) else type(own).__name__
 
 
 def _network_words(network: Any) -> str:
@@ -31,7 +61,10 @@ def _network_words(network: Any) -> str:
 
 
 def fingerprint(task: Task, settings: Settings) -> str:
-    """A digest of the problem, and of the settings that are not limits."""
+    """A digest of the problem, and of the settings that are not limits.
+
+    Every release must compute the same, or it would refuse the checkpoints of those before.
+    """
     digest, rng = hashlib.sha256(), np.random.default_rng(0)
 
     def note(*things: Any) -> None:
@@ -55,78 +88,133 @@ def fingerprint(task: Task, settings: Settings) -> str:
             elif isinstance(node.attr, tuple):
                 note(tuple(node.attr))
 
-    note(task.domain.axes, settings.seed, settings.points, settings.windows, settings.optimizers())
+    optimizers = list(map(_optimizer_words, settings.method().optimizers))
+    note(task.domain.axes, settings.seed, settings.points, settings.windows, optimizers)
     note(np.dtype(settings.dtype).name, _network_words(settings.network))
     for name, field in task.fields.items():
         note(name, field.names, field.positive, _network_words(field.network))
-        note_graph(field.apply_transform([g.variable() for _ in range(1 + field.complex)]))
+        note_graph(field.apply_transform([g.variable() for _ in range(field.part_count)]))
     note([(name, k.guess, k.positive) for name, k in task.unknowns.items()])
     for term in task.residuals:
         note(
-            term.name, term.kind, term.weight, term.points, *draw_inputs(term, 64, rng)[0].values()
+            term.name,
+            term.kind,
+            term.weight,
+            term.points,
+            *draw_inputs(term, _POINTS, rng)[0].values(),
         )
         note_graph(term.rows)
     return digest.hexdigest()
 
 
+def _packed(state: Any, optimizer: Optimizer, theta: Any, machine: Machine) -> Any:
+    """An optimiser's state on the host: just its leaves, if it has the form of a first state.
+
+    Only tuples can be stored without their form. Anything else is left out, and starts again.
+    """
+
+    def plain(tree: Any) -> Any:
+        if type(tree) is tuple:
+            return list(map(plain, tree))
+        if tree is None or isinstance(tree, int | float | np.number):
+            return tree
+        if not isinstance(tree, np.ndarray | machine.backend.xp.ndarray):
+            raise TypeError
+        return machine.backend.to_host(tree)
+
+    leaves, form = flatten(state)
+    try:
+        if form == flatten(optimizer.init(theta))[1]:
+            return {"leaves": plain(tuple(leaves))}
+        return {"tuples": plain(state)}
+    except TypeError:
+        return {}
+
+
+def _unpacked(packed: Any, optimizer: Optimizer, theta: Any, machine: Machine) -> Any:
+    def placed(tree: Any) -> Any:
+        if isinstance(tree, list):
+            return tuple(map(placed, tree))
+        return machine.backend.to_device(tree) if np.ndim(tree) else tree
+
+    if "leaves" in packed:
+        return unflatten(flatten(optimizer.init(theta))[1], placed(packed["leaves"]))
+    return placed(packed["tuples"]) if "tuples" in packed else optimizer.init(theta)
+
+
 class Checkpoint:
     """The file that `checkpoint=` names. Without one, this does nothing. Only rank 0 touches it."""
 
-    def __init__(self, task: Task, context: Context) -> None:
-        given, self._team = context.settings.checkpoint, context.machine.team
-        self._path = None if given is None else Path(given).expanduser()
-        self._is_writer = given is not None and self._team.rank == 0
-        self._mark = fingerprint(task, context.settings) if self._is_writer else ""
+    def __init__(self, task: Task, settings: Settings, machine: Machine) -> None:
+        self._machine, self._method = machine, settings.method()
+        self._path = None if settings.checkpoint is None else Path(settings.checkpoint).expanduser()
+        self._is_writer = self._path is not None and machine.ranks.rank == 0
+        self._mark = fingerprint(task, settings) if self._is_writer else ""
         self._due = 0.0
-        self._held: State | None = None
-        #: Once the user has stopped the solve, nothing later is worth resuming from.
-        self._is_frozen = False
 
-    def resume(self, restore: Callable[[State], None], otherwise: Callable[[], None]) -> None:
+    def read(self) -> Saved | None:
         if self._path is None:
-            return otherwise()
-        saved = self._team.agree(self._read(self._path) if self._is_writer else None)
-        if saved is None:
-            return otherwise()
+            return None
+        document = self._machine.ranks.agree(
+            self._document(self._path) if self._is_writer else None
+        )
+        if document is None:
+            return None
         with reading(self._path):
-            restore(saved)
+            saved, state = document["checkpoint"], None
+            if saved["layout"] == _LAYOUT:
+                state = GraphReader(saved).typed(saved["state"], TrainState)
+                state = self._moved(state, self._machine.put, _unpacked)
+            work, plan = float(saved["budget"]["work"]), saved["plan"]
+            times = tuple(map(float, plan["times"]))
+            return Saved(contents_of(document), work, times, bool(plan["is_adaptive"]), state)
 
-    def _read(self, path: Path) -> State | None:
+    def _document(self, path: Path) -> dict[str, Any] | None:
         check_writable(path)
         if not path.exists() or not path.stat().st_size:
             return None
-        saved = load_checkpoint(path)[1]
+        document = read_archive(path, KIND)
         cure = "It was left as it is. Give checkpoint= another path"
-        if not isinstance(saved, dict):
+        if not isinstance(saved := document.get("checkpoint"), dict):
             raise ProblemError(f"{path} is a saved solution, and no checkpoint. {cure}.")
-        if saved.get("layout") != _LAYOUT:
-            raise FormatError(
-                f"{path} is a checkpoint of another version of pinnate. {cure}, and go on from "
-                "this one with start=pn.load(...)."
-            )
         if saved.get("fingerprint") != self._mark:
             raise ProblemError(
                 f"{path} is the checkpoint of another problem, or of other settings than the "
                 f"limits. {cure}, or delete the file."
             )
-        return saved
+        return document
 
-    def _write(self, solution: Solution, state: State) -> None:
-        assert self._path is not None
-        save_checkpoint(
-            self._path, solution, state | {"layout": _LAYOUT, "fingerprint": self._mark}
+    def _moved(self, state: TrainState, move: Any, repack: Any) -> TrainState:
+        """`state` with its candidates' arrays taken to the host, or to the device."""
+        optimizer = self._method.optimizers_for(state.open.is_large)[state.open.optimizer]
+
+        def moved(own: Candidate) -> Candidate:
+            first = self._machine.put(own.ansatz.theta)
+            inner = repack(own.optimizer_state, optimizer, first, self._machine)
+            theta, best = move(own.theta), move(own.best_theta)
+            return own._replace(theta=theta, best_theta=best, optimizer_state=inner)
+
+        return state.with_training(candidates=tuple(map(moved, state.open.candidates)))
+
+    def write(self, state: TrainState, contents: Contents) -> None:
+        """Write the solution so far, with the state to resume. It runs none of the user's code."""
+        if not self._is_writer or self._path is None:
+            return
+        writer = GraphWriter({})
+        saved = {
+            "layout": _LAYOUT,
+            "fingerprint": self._mark,
+            "budget": {"work": state.budget.work},
+            "plan": {"times": state.plan.times, "is_adaptive": state.plan.is_adaptive},
+            "state": writer.plain(
+                self._moved(state._replace(halt=None), self._machine.get, _packed)
+            ),
+        }
+        write_archive(
+            self._path, KIND, document_of(contents) | {"checkpoint": saved | writer.tables()}
         )
 
-    def save_if_due(self, solution: Callable[[], Solution], state: Callable[[], State]) -> None:
-        if self._is_writer and not self._is_frozen and (began := time.perf_counter()) >= self._due:
-            self._write(solution(), state())
+    def write_if_due(self, state: TrainState, contents: Callable[[TrainState], Contents]) -> None:
+        if self._is_writer and (began := time.perf_counter()) >= self._due:
+            self.write(state, contents(state))
             self._due = began + max(_SECONDS, (time.perf_counter() - began) / _SHARE)
-
-    def hold(self, state: Callable[[], State], frozen: bool) -> None:
-        """Keep the state at the end of training, to be saved with the finished solution."""
-        if self._is_writer and not self._is_frozen:
-            self._held, self._is_frozen = state(), frozen
-
-    def save_held(self, solution: Solution) -> None:
-        if self._held is not None:
-            self._write(solution, self._held)

@@ -10,16 +10,21 @@ from typing import Any
 
 import numpy as np
 
-from ..pde import Problem
-from .budget import Context
-from .correction import Correction
-from .exact import Comparison
-from .report import History
-from .search import Search
-from .stage import Stage
+from ..ansatz import Ansatz
+from ..problem import Problem
+from ..solution import History
+from ..solution.exact import Comparison
+from ..solution.report import Row
+from . import actions as do
+from .budget import Stop
+from .settings import Settings
+from .state import Candidate, Losses, TrainState
+from .trainer import Trainer
 
 #: The history's errors cost time, so between its rows at least this share of the steps passes.
 _SPACING = 0.02
+#: For the same reason they are measured at few points.
+_POINTS = 512
 
 
 @dataclass(frozen=True)
@@ -36,23 +41,24 @@ class Progress:
 
 
 class Monitor:
-    """`stop_reason` is set once the user has ended the solve."""
+    """It alone sees both training and the exact solution, and tells training only to halt."""
 
-    def __init__(self, problem: Problem, context: Context) -> None:
-        self._problem, self._settings, self._budget = problem, context.settings, context.budget
-        self._team = context.machine.team
-        self.rows: list[Any] = []
-        self.stop_reason: str | None = None
-        self._is_interrupted = False
+    def __init__(
+        self, problem: Problem, settings: Settings, trainer: Trainer, earlier: History | None
+    ) -> None:
+        self._problem, self._settings, self._trainer = problem, settings, trainer
+        self._ranks = trainer.machine.ranks
+        self._rows = list(earlier._rows()) if earlier else []
+        self._is_interrupted = self._is_halted = False
         self._comparison: Comparison | None = None
         self._bar: Any = None
 
     @property
     def history(self) -> History:
-        return History.of(self.rows)
+        return History.of(self._rows)
 
     @contextmanager
-    def watching(self) -> Iterator[None]:
+    def watching(self, state: TrainState) -> Iterator[None]:
         """Shows the bar. The first Ctrl-C lets the step finish, and a second one breaks in."""
 
         def interrupt(*_: Any) -> None:
@@ -61,13 +67,15 @@ class Monitor:
 
         is_main = threading.current_thread() is threading.main_thread()
         defers = is_main and signal.getsignal(signal.SIGINT) is signal.default_int_handler
-        if self._team.rank == 0 and _shows_progress(self._settings.progress):
+        if self._ranks.rank == 0 and _shows_progress(self._settings.progress):
             self._bar = _bar(self._problem.name)
         try:
             if defers:
                 signal.signal(signal.SIGINT, interrupt)
+            if state.training:
+                self._begin_window(state)
             yield
-            if self._bar is not None and not self.stop_reason:
+            if self._bar is not None and not self._is_halted:
                 self._bar.update(1.0 - self._bar.n)
         finally:
             if defers:
@@ -75,29 +83,51 @@ class Monitor:
             if self._bar is not None:
                 self._bar.close()
 
-    def after_step(self, stage: Stage, search: Search) -> None:
-        budget, callback, reason = self._budget, self._settings.callback, None
+    def observe(self, action: do.Action, state: TrainState) -> TrainState:
+        """`state`, which `action` has led to, with a halt if the user wants one."""
+        if isinstance(action, do.Open):
+            self._begin_window(state)
+        elif isinstance(action, do.Close):
+            self._record(state, state.finished[-1].window.ansatz, state.finished[-1].losses)
+        elif isinstance(action, do.Step):
+            candidate = state.open.candidates[action.candidate]
+            if halt := self._halt(state, candidate):
+                state, self._is_halted = state._replace(halt=halt), True
+            if not candidate.unscored and state.budget.steps >= self._rows[-1].step * (
+                1 + _SPACING
+            ):
+                self._record(state, self._trainer.best(state), state.open.leader.losses)
+        return state
+
+    def _begin_window(self, state: TrainState) -> None:
+        task = self._trainer.window_task(state)
+        with self._trainer.clock.paused():
+            # Before the first step, a fault in the user's function loses nothing.
+            is_strict = not state.budget.steps and not state.finished
+            self._comparison = Comparison(self._problem.exact, task, _POINTS, is_strict)
+        self._record(state, self._trainer.best(state), state.open.leader.losses)
+
+    def _halt(self, state: TrainState, candidate: Candidate) -> Stop | None:
+        budget, callback, halt = state.budget, self._settings.callback, None
         try:
             if callback is not None:
-                answer = callback(Progress(budget.steps, budget.seconds, stage.loss, stage.latest))
-                reason = "callback" if isinstance(answer, bool | np.bool_) and answer else None
+                seen = Progress(
+                    budget.steps, budget.seconds, candidate.loss, dict(candidate.latest)
+                )
+                answer = callback(seen)
+                halt = Stop.CALLBACK if isinstance(answer, bool | np.bool_) and answer else None
         except KeyboardInterrupt:
             self._is_interrupted = True
-        reasons = self._team.gather("interrupted" if self._is_interrupted else reason)
-        self.stop_reason = next(filter(None, reasons), None)
-        if stage.is_checked and budget.steps >= self.rows[-1][0] * (1 + _SPACING):
-            self.record(search)
+        halts = self._ranks.gather(Stop.INTERRUPTED if self._is_interrupted else halt)
+        return next(filter(None, halts), None)
 
-    def record(self, search: Search, correction: Correction | None = None) -> None:
-        leader, budget = search.leader, self._budget
-        trial = correction.system.trial if correction else leader.best
-        losses = correction.losses if correction else leader.losses
-        if self._comparison is None or self._comparison.task is not search.task:
-            self._comparison = Comparison(self._problem, search.task, 512)
-        errors = self._comparison.errors(trial)[0]
-        if self.rows and self.rows[-1][0] == budget.steps:
-            self.rows.pop()
-        self.rows.append((budget.steps, budget.seconds, losses, errors))
+    def _record(self, state: TrainState, ansatz: Ansatz, losses: Losses) -> None:
+        assert self._comparison is not None
+        with self._trainer.clock.paused():
+            errors, budget = self._comparison.errors(ansatz)[0], state.budget
+        while self._rows and self._rows[-1].step >= budget.steps:
+            self._rows.pop()
+        self._rows.append(Row(budget.steps, budget.seconds, losses, errors))
         if self._bar is not None:
             text = f"step {budget.steps}, loss {sum(losses.values()):.1e}"
             text += f", error {max(errors.values()):.1e}" if errors else ""

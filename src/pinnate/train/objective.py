@@ -1,27 +1,24 @@
 """A problem's loss as plain functions of a flat vector."""
 
 import math
-import time
 from typing import Any
 
 import numpy as np
 
-from ..backends.base import Array
-from ..backends.cuda import enough_memory
+from ..ansatz.building import build
+from ..ansatz.scaling import find_scales
+from ..ansatz.windows import Window
+from ..backends import Array, enough_memory
 from ..errors import ProblemError
-from ..pde import Problem
-from ..pde.lower.ansatz import build
-from ..pde.lower.scaling import find_scales
-from ..pde.lower.system import MOST_MATRIX_BYTES, System
-from ..pde.lower.task import Task
-from . import verdict
-from .budget import Context
-from .choice import PLAIN_NETWORK
-from .estimate import estimate
-from .report import History
+from ..estimate.error import estimate
+from ..estimate.verdict import outcome
+from ..loss.loss import MOST_MATRIX_BYTES, Loss
+from ..problem import Problem, require_problem
+from ..solution import History, Solution
+from .budget import Budget, Clock, Limits, Stop
+from .conclusion import concluded, unfinished
+from .optimizers import PLAIN_NETWORK
 from .settings import Settings
-from .solution import Solution
-from .windows import Piece
 
 
 class Objective:
@@ -47,23 +44,20 @@ class Objective:
         device: str | None = None,
         seed: int | None = None,
     ) -> None:
-        given = {
-            "network": network,
-            "points": points,
-            "dtype": dtype,
-            "device": device,
-            "seed": seed,
-        }
-        self._problem, self._settings = problem, Settings.of(problem, given)
-        settings, task = self._settings, Task.of(problem)
+        given = dict(network=network, points=points, dtype=dtype, device=device, seed=seed)
+        self._problem, self._settings = (
+            problem,
+            Settings.of(require_problem(problem).settings, given),
+        )
+        settings, task = self._settings, problem.task
         rng = np.random.default_rng(settings.seed)
-        trial = build(task, find_scales(task), rng, settings.network or PLAIN_NETWORK)
-        self._system = System(task, trial, settings.machine(), rng, settings.points)
-        self.parameters = trial.theta.astype(self._system.machine.dtype)
+        ansatz = build(task, find_scales(task), rng, settings.network or PLAIN_NETWORK)
+        self._loss = Loss(task, ansatz, settings.machine(), rng, settings.points)
+        self.parameters = ansatz.theta.astype(self._loss.machine.dtype)
 
     def _theta(self, parameters: Any) -> Array:
         """A copy on the device, since the caller may change its array in place."""
-        machine = self._system.machine
+        machine = self._loss.machine
         if np.shape(parameters) != self.parameters.shape:
             raise ProblemError(
                 f"The parameters must be a flat array of shape {self.parameters.shape}, like "
@@ -73,44 +67,44 @@ class Objective:
 
     def _returned(self, result: Array, parameters: Any) -> Any:
         """`result` on the device if that is where the parameters were."""
-        is_on_device = isinstance(parameters, self._system.xp.ndarray)
-        return result if is_on_device else self._system.machine.backend.to_host(result)
+        is_on_device = isinstance(parameters, self._loss.xp.ndarray)
+        return result if is_on_device else self._loss.machine.backend.to_host(result)
 
     def _require_squares(self) -> None:
-        if self._system.energies:
+        if not self._loss.is_squares:
             raise ProblemError("A Minimize term has no residuals. Use loss_and_grad.")
 
     @enough_memory()
     def loss_and_grad(self, parameters: Any) -> tuple[float, np.ndarray]:
         """The loss, and its gradient."""
-        loss, gradient = self._system.loss_and_grad(self._theta(parameters))
+        loss, gradient = self._loss.loss_and_grad(self._theta(parameters))
         return loss, self._returned(gradient, parameters)
 
     @enough_memory()
     def residuals(self, parameters: Any) -> np.ndarray:
         """The weighted residuals of all the terms, as one flat array."""
         self._require_squares()
-        return self._returned(self._system.residuals(self._theta(parameters))[1], parameters)
+        return self._returned(self._loss.residuals(self._theta(parameters))[1], parameters)
 
     @enough_memory()
     def jacobian(self, parameters: Any) -> np.ndarray:
         """The derivatives of the residuals: a row for each, and a column for each parameter."""
         self._require_squares()
-        rows, columns = self._system.size, len(self.parameters)
+        rows, columns = self._loss.size, len(self.parameters)
         if rows * columns * self.parameters.itemsize > MOST_MATRIX_BYTES:
             raise ProblemError(
                 f"A Jacobian of {rows:,} by {columns:,} is over the limit of "
                 f"{MOST_MATRIX_BYTES >> 30} GiB. Use fewer points or a smaller network."
             )
-        return self._returned(self._system.whole_jacobian(self._theta(parameters)).T, parameters)
+        return self._returned(self._loss.whole_jacobian(self._theta(parameters)).T, parameters)
 
     @enough_memory()
     def solution(self, parameters: Any) -> Solution:
         """The solution with these parameters, with its report."""
-        system = self._system
-        context = Context(self._settings, system.machine, time.perf_counter())
-        trial = system.trial.at(system.machine.get(self._theta(parameters)))
-        found = estimate(system.task, trial, system, context.rng())
-        outcomes = [verdict.outcome(system, trial, found, 1.0, context.rng())]
-        pieces, history = [Piece(math.inf, trial)], History.of([])
-        return verdict.conclude(self._problem, pieces, outcomes, context, "your own loop", history)
+        loss, clock, seed = self._loss, Clock(self._loss.ranks), self._settings.seed
+        ansatz = loss.ansatz.at(loss.machine.get(self._theta(parameters)))
+        found = estimate(loss.task, ansatz, loss, np.random.default_rng([seed, 1]))
+        known = outcome(loss, ansatz, found, np.random.default_rng([seed, 2]))
+        windows, budget = [Window(math.inf, ansatz)], Budget(Limits(), seconds=clock.read())
+        contents = unfinished(self._problem, windows, budget, known.backend, History.of([]))
+        return Solution(concluded(contents, [known], Stop.OWN_LOOP, self._settings))

@@ -7,24 +7,30 @@ import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import backends, optim
+from .. import backends
+from ..ansatz.building import checked_network
 from ..errors import ProblemError
-from ..optim.base import Descent, Optimizer
-from ..pde import Problem
-from ..pde.lower.ansatz import checked_network
-from ..pde.lower.machine import Machine
-from ..pde.lower.team import Team
+from ..optim.base import Optimizer
+from ..parallel import Machine, Ranks
+from .budget import Limits
+from .optimizers import DEFAULT, FOR_LARGE, optimizer_of
+from .policy import Policy
 
-_OPTIMIZERS = {
-    "lm": optim.LevenbergMarquardt,
-    "adam": optim.Adam,
-    "lbfgs": optim.LBFGS,
-    "ssbroyden": optim.SSBroyden,
-}
+
+class Method(NamedTuple):
+    """The settings that shape training. `optimizers` run in turn; none leaves the choice open."""
+
+    seed: int
+    network: Any
+    points: int | None
+    optimizers: list[Optimizer]
+
+    def optimizers_for(self, is_large: bool) -> list[Optimizer]:
+        return self.optimizers or (FOR_LARGE if is_large else DEFAULT)
 
 
 @dataclass(frozen=True)
@@ -45,19 +51,16 @@ class Settings:
     progress: bool | None = None
 
     @staticmethod
-    def of(problem: Problem, given: Mapping[str, Any]) -> Settings:
-        """The arguments that are not None, then the problem's settings."""
-        if not isinstance(problem, Problem):
-            hint = f" For a bundled one, use problems.get({problem!r})." * isinstance(problem, str)
-            raise ProblemError(f"Expected a Problem, not a {type(problem).__name__}.{hint}")
+    def of(own: Mapping[str, Any], given: Mapping[str, Any]) -> Settings:
+        """The `given` arguments that are not None, then a problem's `own` settings."""
         known = [field.name for field in fields(Settings)]
-        if unknown := [key for key in problem.settings if key not in known]:
+        if unknown := [key for key in own if key not in known]:
             raise ProblemError(
                 f"The problem has a setting {unknown[0]!r}. Settings are defaults for solve, which "
                 f"takes {', '.join(known)}."
             )
         given = {key: value for key, value in given.items() if value is not None}
-        own = dict(problem.settings)
+        own = dict(own)
         if given.keys() & {"seconds", "steps"}:  # the caller's budget replaces the problem's
             own = {key: value for key, value in own.items() if key not in ("seconds", "steps")}
         if "start" in given:  # and a start brings its own windows
@@ -81,31 +84,21 @@ class Settings:
         if not isinstance(self.checkpoint, str | os.PathLike | None):
             raise ProblemError(f"checkpoint must be the path of a file, not {self.checkpoint!r}.")
         object.__setattr__(self, "network", checked_network(self.network))
-        self.optimizers()
+        self.method()
 
-    def optimizers(self) -> list[Optimizer]:
-        """The optimisers that were asked for, in turn; none if the choice is left to `solve`."""
-        if self.optimizer is None:
-            return []
+    def method(self) -> Method:
         is_list = isinstance(self.optimizer, list | tuple) and self.optimizer
-        return [_optimizer(entry) for entry in (self.optimizer if is_list else [self.optimizer])]
+        entries = self.optimizer if is_list else [] if self.optimizer is None else [self.optimizer]
+        return Method(self.seed, self.network, self.points, list(map(optimizer_of, entries)))
 
-    def machine(self, team: Team | None = None) -> Machine:
+    def limits(self, policy: Policy) -> Limits:
+        work = policy.default_work * (policy.tolerance_work if self.tolerance else 1)
+        is_default = self.seconds is None and self.steps is None
+        return Limits(self.seconds, self.steps, work if is_default else None, self.tolerance)
+
+    def machine(self, ranks: Ranks | None = None) -> Machine:
         if not any(self.dtype == t.__name__ or self.dtype == t for t in (np.float32, np.float64)):
             raise ProblemError(f'dtype must be "float64" or "float32", not {self.dtype!r}.')
-        team = team or Team()
-        team.backend = backends.select(self.device, team.local_rank())
-        return Machine(team.backend, np.dtype(self.dtype), team)
-
-
-def _optimizer(entry: Any) -> Optimizer:
-    if isinstance(entry, str) and entry.lower() in _OPTIMIZERS:
-        entry = _OPTIMIZERS[entry.lower()]()
-    if isinstance(entry, optim.Adam | optim.SGD):
-        return Descent(entry)
-    if isinstance(entry, optim.LevenbergMarquardt | optim.LBFGS | optim.SSBroyden):
-        return entry
-    raise ProblemError(
-        f"optimizer must be one of {', '.join(map(repr, _OPTIMIZERS))}, an object such as "
-        f"optim.Adam(lr=1e-3), or a list of these. It cannot be {entry!r}."
-    )
+        ranks = ranks or Ranks()
+        ranks.backend = backends.select(self.device, ranks.local_rank())
+        return Machine(ranks.backend, np.dtype(self.dtype), ranks)

@@ -1,20 +1,31 @@
 """`solve`."""
 
+import math
 import os
-import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
-from ..backends.cuda import enough_memory
+import numpy as np
+
+from ..ansatz.windows import Window
+from ..backends import enough_memory
 from ..errors import ProblemError, warn
-from ..pde import Problem
-from ..pde.lower.task import Task
-from ..pde.lower.team import Ranks, Team
-from .budget import Context
-from .checkpoint import fingerprint
-from .course import Course
+from ..parallel import Machine, MpiRanks, Ranks
+from ..pde.singular import find_corners
+from ..problem import Problem, require_problem
+from ..solution import Solution
+from ..solution.contents import Contents
+from .actions import Finish
+from .budget import Clock
+from .checkpoint import Checkpoint, fingerprint
+from .conclusion import concluded, unfinished
+from .monitor import Monitor
+from .policy import Policy
 from .settings import Settings
-from .solution import Solution
+from .start import first_state
+from .state import TrainState
+from .trainer import Trainer
 
 
 @enough_memory()
@@ -45,7 +56,7 @@ def solve(
       none, it ends by a rule that does not read the clock, so that a `seed` (0 by default) repeats.
     - `network` is a tuple of hidden widths, or a callable `(n_in, n_out, rng=...)` that returns a
       module. `points` is the number of interior points.
-    - `optimizer` is "lm", "adam", "lbfgs", "ssbroyden", an object from `pinnate.optim`, or a list.
+    - `optimizer` is "lm", "adam", "lbfgs", "ssbroyden", an optimiser object, or a list of these.
     - `windows` is the number of time windows to solve one after the other.
     - `device` is "cpu" (the default) or "cuda", and `dtype` "float64" (the default) or "float32".
     - `start` is an earlier solution to begin from. `checkpoint` is a file to save to as
@@ -63,23 +74,57 @@ def solve(
     'converged'
     """
     given = {name: value for name, value in locals().items() if name not in ("problem", "comm")}
-    started = time.perf_counter()
-    team = Team() if comm is None else Ranks(comm)
-    with team.together():
-        settings = Settings.of(problem, given)
-        if team.size > 1:
-            _require_same_call(problem, settings, team)
-        solution = Course(problem, Context(settings, settings.machine(team), started)).run()
+    ranks = Ranks() if comm is None else MpiRanks(comm)
+    clock = Clock(ranks)
+    with ranks.together():
+        settings = Settings.of(require_problem(problem).settings, given)
+        if ranks.size > 1:
+            _require_same_call(problem, settings, ranks)
+        solution = run(problem, settings, settings.machine(ranks), clock, Policy())
     report = solution.report
-    if report.notes and team.rank == 0:
+    if report.notes and ranks.rank == 0:
         warn(f"The verdict is {report.verdict!r}. {' '.join(report.notes)}")
     return solution
 
 
-def _require_same_call(problem: Problem, settings: Settings, team: Team) -> None:
+def run(
+    problem: Problem, settings: Settings, machine: Machine, clock: Clock, policy: Policy
+) -> Solution:
+    """The loop: the policy decides, the trainer acts, and the monitor looks on."""
+    task, policy = problem.task, replace(policy, eps=float(np.finfo(machine.dtype).eps))
+    if machine.dtype == float:  # single precision cannot tell the points near a corner apart
+        task = replace(task, corners=find_corners(task))
+    checkpoint = Checkpoint(task, settings, machine)
+    saved = checkpoint.read()
+    state = first_state(task, settings, policy, saved, machine.ranks)
+    clock.advance(state.budget.seconds)
+    state = state._replace(budget=state.budget._replace(seconds=clock.read()))
+    trainer = Trainer(task, settings.method(), policy, machine, clock)
+    monitor = Monitor(problem, settings, trainer, saved and saved.contents.history)
+
+    def so_far(state: TrainState) -> Contents:
+        windows = [own.window for own in state.finished]
+        windows += [Window(math.inf, trainer.best(state))] if state.training else []
+        return unfinished(problem, windows, state.budget, machine.backend.name, monitor.history)
+
+    with monitor.watching(state):
+        # What follows the user's halt, or the end of training, is not worth resuming from.
+        resumable = state
+        while not isinstance(action := policy.decide(state), Finish):
+            state = monitor.observe(action, trainer.perform(action, state))
+            if state.training and not state.training.stop and not resumable.halt:
+                resumable = state
+                checkpoint.write_if_due(state, so_far)
+        outcomes = [own.outcome for own in state.finished]
+        contents = concluded(so_far(state), outcomes, state.finished[-1].stop, settings)
+        checkpoint.write(resumable, contents)
+    return Solution(contents)
+
+
+def _require_same_call(problem: Problem, settings: Settings, ranks: Ranks) -> None:
     limits = settings.seconds, settings.steps, settings.tolerance, settings.device
     files = settings.start is None, settings.checkpoint is None
-    if len(set(team.gather((fingerprint(Task.of(problem), settings), limits, files)))) > 1:
+    if len(set(ranks.gather((fingerprint(problem.task, settings), limits, files)))) > 1:
         raise ProblemError(
             "The MPI ranks called solve with different problems or arguments. Give every rank the "
             "same call, with all of the data and one seed: solve shares the points out itself."

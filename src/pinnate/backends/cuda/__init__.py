@@ -39,7 +39,7 @@ def _cupy() -> Any:
     try:
         cupy.cuda.nvrtc.getVersion()
         # Only this form of import makes CuPy look for the libraries among pip's packages.
-        from cupy_backends.cuda.libs import cublas, cusolver  # noqa: F401
+        from cupy_backends.cuda.libs import cublas, cusolver
     except (ImportError, OSError, RuntimeError) as error:
         raise DeviceError(
             f'device="cuda" needs the libraries NVRTC, cuBLAS and cuSOLVER, and one does not load '

@@ -1,0 +1,200 @@
+"""The ansatz: a graph and weights for every field and unknown."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from .. import graph as g
+from ..ad.channels import Channels
+from ..expr import coordinate_node
+from ..graph import Node
+from ..pde.corners import Corner
+from ..pde.symbols import unknown_node
+from .collapse import collapse
+
+
+class FieldGraph(NamedTuple):
+    """A field over the coordinates `names`: one graph if it is real, two if it is complex.
+
+    `inner` is the same before the field's transform, and `size` is how much that is expected to
+    vary.
+    """
+
+    names: tuple[str, ...]
+    parts: tuple[Node, ...]
+    inner: tuple[Node, ...]
+    size: float
+
+    def resolved(self, corners: Sequence[Corner]) -> list[Corner]:
+        """Those of the `corners` whose features it reads."""
+        nodes = set(g.walk(self.inner)) if corners else ()
+        return [corner for corner in corners if corner.features[-1] in nodes]
+
+
+class Perceptron(NamedTuple):
+    """A plain network within the graphs, on inputs that are any functions of the coordinates."""
+
+    activation: str
+    inputs: tuple[Node, ...]
+    outputs: tuple[Node, ...]
+    #: The matrix and the bias of each layer in turn.
+    weights: tuple[Node, ...]
+    #: False if the user chose its size.
+    grows: bool = False
+
+
+@dataclass(frozen=True)
+class Ansatz:
+    """Fields and unknowns as graphs of the variables in `weights`, which holds their values.
+
+    A field is a sum of components, behind its scale and its transform, which may read unknowns.
+    The graphs are all that evaluating, differentiating and saving need. `components` describes
+    those parts of them that can be refined.
+    """
+
+    fields: Mapping[str, FieldGraph]
+    unknowns: Mapping[str, Node]
+    weights: Mapping[Node, np.ndarray]
+    components: tuple[Perceptron, ...] = ()
+
+    @cached_property
+    def theta(self) -> np.ndarray:
+        """All the weights as one vector."""
+        return np.concatenate([np.zeros(0), *[np.ravel(w) for w in self.weights.values()]])
+
+    @cached_property
+    def parameters(self) -> Node:
+        """The variable that stands for `theta` in the graphs from `realise`."""
+        return g.symbol("parameters", self.theta.shape)
+
+    @cached_property
+    def spans(self) -> dict[Node, range]:
+        ends = np.cumsum([w.size for w in self.weights]).tolist()
+        return {w: range(end - w.size, end) for w, end in zip(self.weights, ends, strict=True)}
+
+    @property
+    def may_grow(self) -> bool:
+        return any(network.grows for network in self.components)
+
+    def at(self, theta: np.ndarray) -> Ansatz:
+        """The same graphs with other weights."""
+        theta = np.array(theta, float)
+        weights = {w: theta[s.start : s.stop].reshape(w.shape) for w, s in self.spans.items()}
+        return replace(self, weights=weights)
+
+    def frozen(self) -> Ansatz:
+        """The same functions, with the weights as constants."""
+        return self.substituted({w: g.constant(v) for w, v in self.weights.items()})
+
+    def plus(self, change: Ansatz) -> Ansatz:
+        """The sums with the fields and unknowns of `change`, which is frozen."""
+        fields = {
+            name: f._replace(
+                parts=tuple(map(g.add, f.parts, change.fields[name].parts)),
+                inner=tuple(map(g.add, f.inner, change.fields[name].inner)),
+            )
+            for name, f in self.fields.items()
+        }
+        unknowns = {name: g.add(k, change.unknowns[name]) for name, k in self.unknowns.items()}
+        return replace(self, fields=fields, unknowns=unknowns)
+
+    def substituted(self, replacements: Mapping[Node, Node]) -> Ansatz:
+        def new(nodes: Sequence[Node]) -> tuple[Node, ...]:
+            return tuple(g.substitute(nodes, replacements))
+
+        fields = {
+            name: f._replace(parts=new(f.parts), inner=new(f.inner))
+            for name, f in self.fields.items()
+        }
+        unknowns = dict(zip(self.unknowns, new(list(self.unknowns.values())), strict=True))
+        return replace(self, fields=fields, unknowns=unknowns).pruned()
+
+    def renamed(self) -> Ansatz:
+        """A copy whose weights are variables of its own."""
+        fresh = {w: g.variable(w.shape) for w in self.weights}
+        components = tuple(
+            p._replace(
+                outputs=tuple(g.substitute(p.outputs, fresh)),
+                weights=tuple(fresh[w] for w in p.weights),
+            )
+            for p in self.components
+        )
+        weights = {fresh[w]: value for w, value in self.weights.items()}
+        return replace(self, weights=weights, components=components).substituted(fresh)
+
+    def pruned(self) -> Ansatz:
+        """Without the weights that no graph reads."""
+        parts = [part for f in self.fields.values() for part in f.parts]
+        used = set(g.walk([*parts, *self.unknowns.values()]))
+        weights = {w: v for w, v in self.weights.items() if w in used}
+        components = tuple(p for p in self.components if used.issuperset(p.weights))
+        return replace(self, weights=weights, components=components)
+
+    def value(self, unknown: str) -> float:
+        return float(g.evaluate([self.unknowns[unknown]], self.weights)[0])
+
+    def read(self, rows: Sequence[Node]) -> list[Node]:
+        """`rows`, with their fields and unknowns replaced by graphs of the weights."""
+        rows = _Reader(self.fields).read(rows)
+        return g.substitute(rows, {unknown_node(name): k for name, k in self.unknowns.items()})
+
+    def realise(self, rows: Sequence[Node]) -> list[Node]:
+        """The same as graphs of `parameters`."""
+        views = {
+            w: g.reshape(g.slice_(self.parameters, [span]), w.shape)
+            for w, span in self.spans.items()
+        }
+        return g.substitute(self.read(rows), views)
+
+
+class _Reader:
+    """Replaces readings of fields by channels, which all the fields on one network share."""
+
+    def __init__(self, fields: Mapping[str, FieldGraph]) -> None:
+        self._fields = fields
+        self._channels: dict[tuple[str, ...], Channels] = {}
+
+    def read(self, rows: Sequence[Node]) -> list[Node]:
+        results = []
+        for remainder, combinations in collapse(rows):
+            terms = [self._jets(remainder)]
+            for combination in combinations:
+                jet = combination.terms[0][0]
+                channels, output = self._source(jet)
+                channel = channels.combination(output, combination.coefficients)
+                terms.append(self._place(channel, channels, [self._jets(a) for a in jet.args]))
+            results.append(g.total(terms) or remainder)
+        return results
+
+    def _source(self, jet: Node) -> tuple[Channels, Node]:
+        """The field on inputs of its own, which a coefficient or an `at` cannot be mistaken for."""
+        function = self._fields[jet.attr.field.name]
+        if function.names not in self._channels:
+            self._channels[function.names] = Channels([g.variable() for _ in function.names])
+        channels = self._channels[function.names]
+        inputs = dict(zip(map(coordinate_node, function.names), channels.inputs, strict=True))
+        return channels, g.substitute([function.parts[jet.attr.part]], inputs)[0]
+
+    @staticmethod
+    def _place(channel: Node | None, channels: Channels, args: Sequence[Node]) -> Node:
+        if channel is None:
+            return g.constant(0.0)
+        return g.substitute([channel], dict(zip(channels.inputs, args, strict=True)))[0]
+
+    def _jets(self, root: Node) -> Node:
+        new: dict[Node, Node] = {}
+        for node in g.walk([root], lambda n: () if n.op == "integral" else n.args):
+            if node.op == "integral":
+                new[node] = g.rebuild(node, self.read(node.args))
+            elif node.op == "field":
+                channels, output = self._source(node)
+                channel = channels.partial(output, node.attr.orders)
+                new[node] = self._place(channel, channels, [new[a] for a in node.args])
+            else:
+                new[node] = g.rebuild(node, [new[a] for a in node.args])
+        return new[root]

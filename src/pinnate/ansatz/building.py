@@ -1,0 +1,191 @@
+"""Build an ansatz for a task: afresh, from an earlier solution, or wider."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .. import graph as g
+from ..errors import ProblemError
+from ..graph import Node
+from ..nn import Module
+from ..pde.corners import polar
+from ..pde.symbols import Field, Unknown, readings
+from ..pde.task import Task
+from .ansatz import Ansatz, FieldGraph, Perceptron
+from .networks import Weights, features, hidden_widths, perceptron, traced
+from .scaling import Scale
+
+MOST_WEIGHTS = 20_000_000
+#: Three hidden layers form fronts that one cannot, and still train quickly.
+_DEPTH = 3
+#: The first width for one coordinate and for more: a few hundred weights, so steps are cheap.
+_WIDTH_ON_A_LINE, _WIDTH = 10, 14
+
+
+def checked_network(network: Any) -> Any:
+    """`network` as None, a tuple of widths or a callable."""
+    if network is None or callable(network) and not isinstance(network, Module):
+        return network
+    widths = (
+        np.atleast_1d(network)
+        if isinstance(network, int | tuple | list | np.ndarray)
+        else np.zeros(0)
+    )
+    if widths.dtype.kind != "i" or widths.ndim != 1 or (widths < 1).any():
+        raise ProblemError(
+            "network is a tuple of hidden widths such as (20, 20), or a callable (n_in, n_out, "
+            f"rng=...) that returns a module, such as nn.MLP. It cannot be {network!r}."
+        )
+    hidden = tuple(widths.tolist())
+    size = sum(hidden) + sum(m * n for m, n in zip(hidden, hidden[1:], strict=False))
+    if size > MOST_WEIGHTS:
+        raise ProblemError(
+            f"network={network} has {size:,} weights, and the limit is {MOST_WEIGHTS:,}. "
+            "A few thousand are usually the most accurate."
+        )
+    return hidden
+
+
+def _groups(task: Task, names: Sequence[str]) -> list[list[Field]]:
+    """Fields with the same coordinates and region share a network, unless they have their own."""
+    groups: dict[Any, list[Field]] = {}
+    for name in names:
+        field = task.fields[name]
+        key = (field.names, task.regions[name]) if field.network is None else name
+        groups.setdefault(key, []).append(field)
+    return list(groups.values())
+
+
+def _first_widths(coordinates: int, outputs: int, networks: int) -> tuple[int, ...]:
+    """Outputs share most of their features, and networks share the cost of a step."""
+    width = (_WIDTH_ON_A_LINE if coordinates == 1 else _WIDTH) * outputs**0.15 / networks**0.25
+    return (max(round(width), outputs + 4),) * _DEPTH
+
+
+def _highest_order(task: Task, fields: Sequence[Field]) -> tuple[int, str]:
+    """The highest derivative of `fields`, and words that name it in a message."""
+    names = {f.name for f in fields}
+    order, field, term = max(
+        (sum(jet.attr.orders), jet.attr.field.name, residual.name)
+        for residual in task.residuals
+        for jet in readings(residual.rows)
+        if jet.attr.field.name in names
+    )
+    return order, f"{field} in the term {term!r}"
+
+
+def _function(field: Field, inner: Sequence[Node], size: float) -> FieldGraph:
+    return FieldGraph(field.names, field.apply_transform(inner), tuple(inner), size)
+
+
+def _scaled(field: Field, raw: Sequence[Node], scale: Scale) -> FieldGraph:
+    if field.positive:
+        typical = scale.offset[0] if scale.offset[0] > 0 else scale.size
+        inner = [g.mul(typical, g.apply("exp", g.mul(min(scale.size / typical, 1.0), raw[0])))]
+    else:
+        inner = [g.add(c, g.mul(scale.size, n)) for c, n in zip(scale.offset, raw, strict=True)]
+    return _function(field, inner, scale.size)
+
+
+def _unknown(unknown: Unknown, scale: Scale, weight: Node) -> Node:
+    (guess,) = scale.offset
+    if not unknown.positive:
+        return g.add(guess, g.mul(scale.size, weight))
+    # A square, because an exponential could not climb from a guess that is far too small.
+    rate = math.sqrt(1 + scale.size / guess) - 1
+    return g.mul(guess, g.power(g.add(1, g.mul(rate, weight)), 2))
+
+
+def build(
+    task: Task,
+    scales: Mapping[str, Scale],
+    rng: np.random.Generator,
+    network: Any = None,
+    activation: str = "tanh",
+    start: Ansatz | None = None,
+) -> Ansatz:
+    """A new ansatz. The fields that `start` has keep their graphs and weights.
+
+    `activation` is for the networks that neither a field nor `network` chooses.
+    """
+    start = start or Ansatz({}, {}, {})
+    weights: Weights = dict(start.weights)
+    components = list(start.components)
+    functions = {
+        name: _function(task.fields[name], old.inner, old.size)
+        for name, old in start.fields.items()
+        if name in task.fields
+    }
+    groups = _groups(task, [name for name in task.fields if name not in functions])
+    for fields in groups:
+        inputs = features(task.axes_of(fields[0].name))
+        count = sum(field.part_count for field in fields)
+        chosen = checked_network(network if fields[0].network is None else fields[0].network)
+        if callable(chosen):
+            order, owner = _highest_order(task, fields)
+            outputs, own = traced(chosen, inputs, count, order, rng, owner)
+        else:
+            hidden = chosen or _first_widths(len(fields[0].names), count, len(groups))
+            inputs += polar(c for c in task.corners if c.is_certain and not chosen)
+            plain, own = perceptron(inputs, hidden, count, "tanh" if chosen else activation, rng)
+            components.append(plain._replace(grows=not chosen))
+            outputs = plain.outputs
+        weights |= own
+        left = iter(outputs)
+        for field in fields:
+            raw = [next(left) for _ in range(field.part_count)]
+            functions[field.name] = _scaled(field, raw, scales[field.name])
+    unknowns = {}
+    for name, unknown in task.unknowns.items():
+        weight = g.variable()
+        weights[weight] = np.zeros(())
+        unknowns[name] = _unknown(unknown, scales[name], weight)
+    functions = {name: functions[name] for name in task.fields}
+    return Ansatz(functions, unknowns, weights, tuple(components)).pruned()
+
+
+def widened(
+    ansatz: Ansatz,
+    networks: Sequence[Perceptron],
+    factor: float,
+    rng: np.random.Generator,
+    inputs: tuple[Node, ...] = (),
+) -> Ansatz:
+    """The same functions, with `factor` times as many units in each layer of `networks`.
+
+    The new units are random, and at first the old ones do not listen to them, nor to the
+    further `inputs`.
+    """
+    weights, components = dict(ansatz.weights), list(ansatz.components)
+    replacements: dict[Node, Node] = {}
+    for old in networks:
+        hidden = [max(width + 1, round(width * factor)) for width in hidden_widths(old)]
+        new, own = perceptron(old.inputs + inputs, hidden, len(old.outputs), old.activation, rng)
+        for before, after in zip(old.weights, new.weights, strict=True):
+            own[after][..., : before.shape[-1]] = 0
+            own[after][tuple(map(slice, before.shape))] = weights[before]
+        weights |= own
+        replacements |= dict(zip(old.outputs, new.outputs, strict=True))
+        components[components.index(old)] = new._replace(grows=old.grows)
+    return replace(ansatz, weights=weights, components=tuple(components)).substituted(replacements)
+
+
+def supplemented(ansatz: Ansatz, task: Task, rng: np.random.Generator) -> Ansatz:
+    """The same functions, with a silent plain network added to those that have none."""
+    outputs = {node for network in ansatz.components for node in network.outputs}
+    functions, weights, components = dict(ansatz.fields), dict(ansatz.weights), []
+    for name, old in ansatz.fields.items():
+        if outputs.isdisjoint(g.walk(old.inner)):
+            hidden = _first_widths(len(old.names), len(old.inner), len(ansatz.fields))
+            inputs = features(task.axes_of(name)) + polar(old.resolved(task.corners))
+            new, own = perceptron(inputs, hidden, len(old.inner), "sin", rng)
+            own[new.weights[-2]][:] = 0
+            pairs = zip(old.inner, new.outputs, strict=True)
+            inner = [g.add(part, g.mul(old.size, extra)) for part, extra in pairs]
+            functions[name] = _function(task.fields[name], inner, old.size)
+            weights |= own
+            components.append(new)
+    return Ansatz(functions, ansatz.unknowns, weights, (*ansatz.components, *components))

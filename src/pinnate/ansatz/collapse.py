@@ -1,0 +1,126 @@
+"""Find the sums of derivatives that can cross a network as one channel.
+
+A Laplacian in d dimensions then costs d + 2 channels, not 2d + 1, and u_t - ν u_xx needs no
+channel for t.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import product
+from typing import NamedTuple
+
+from .. import graph as g
+from ..ad.derive import Derivation, varying_operands
+from ..errors import ProblemError
+from ..graph import Node
+
+#: The most channels for one derivative, whose graph grows faster still, and for all together.
+MOST_CHANNELS_OF_ONE, MOST_CHANNELS = 64, 2048
+
+
+class Combination(NamedTuple):
+    """Σ coefficient · derivative, over derivatives of one field at one place."""
+
+    terms: tuple[tuple[Node, Node], ...]
+
+    @property
+    def coefficients(self) -> dict[tuple[int, ...], Node]:
+        return {_directions(jet): coefficient for jet, coefficient in self.terms}
+
+
+def _directions(jet: Node) -> tuple[int, ...]:
+    return tuple(i for i, order in enumerate(jet.attr.orders) for _ in range(order))
+
+
+def jets(nodes: Iterable[Node]) -> list[Node]:
+    """The readings of fields and their derivatives in `nodes`, outside any integral."""
+    order = g.walk(nodes, lambda n: () if n.op == "integral" else n.args)
+    return [node for node in order if node.op == "field"]
+
+
+def _linear_terms(row: Node) -> dict[Node, Node]:
+    """The first and second derivatives in which `row` is affine, with their coefficients."""
+    order = g.walk([row])
+    of_fields = g.dependents(order, [n for n in order if n.op == "field"])
+    # Under these a derivative does not see all of the dependence.
+    opaque = [
+        a
+        for n in order
+        for a in n.args
+        if a in of_fields and (n.op in ("field", "integral", "custom") or not varying_operands(n))
+    ]
+    hidden = set(g.walk(opaque))
+    readings = jets([row])
+    terms = {}
+    for jet in readings:
+        if 1 <= sum(jet.attr.orders) <= 2 and jet not in hidden:
+            slope = Derivation({**dict.fromkeys(readings), jet: g.constant(1.0)})(row)
+            if slope and not any(n.op in ("field", "integral") for n in g.walk([slope])):
+                terms[jet] = slope
+    return terms
+
+
+def _channels(readings: Iterable[Node]) -> set[tuple]:
+    """The channels that carry `readings`: their own, and those of every lower order."""
+    return {
+        (jet.args, lower)
+        for jet in readings
+        for lower in product(*[range(order + 1) for order in jet.attr.orders])
+    }
+
+
+def _lower_channels(jet: Node) -> set[tuple]:
+    return _channels([jet]) - {(jet.args, tuple(jet.attr.orders))}
+
+
+def _require_few_channels(readings: Sequence[Node]) -> None:
+    for jet in readings:
+        if (count := math.prod(order + 1 for order in jet.attr.orders)) > MOST_CHANNELS_OF_ONE:
+            raise ProblemError(
+                f"A derivative of {jet.attr.field.name} of order {sum(jet.attr.orders)} needs "
+                f"{count:,} channels, and the limit is {MOST_CHANNELS_OF_ONE}. Give a lower "
+                "derivative a field of its own, and tie the two with an Eq."
+            )
+    if (count := len(_channels(readings))) > MOST_CHANNELS:
+        raise ProblemError(
+            f"The derivatives of {readings[0].attr.field.name} on one region need {count:,} "
+            f"channels, and the limit is {MOST_CHANNELS:,}. Use fewer coordinates or mixed "
+            "derivatives."
+        )
+
+
+def _drop_zeros(node: Node) -> Node:
+    """Remove what is left of the terms that moved into a combination."""
+    zero = [g.uniform_value(a) == 0 for a in node.args]
+    if node.op == "mul" and any(zero) or node.op == "div" and zero[0]:
+        return g.zeros_like(node)
+    if node.op in ("add", "sub") and any(zero):
+        return (
+            node.args[0] if zero[1] else node.args[1] if node.op == "add" else g.neg(node.args[1])
+        )
+    return node
+
+
+def collapse(rows: Sequence[Node]) -> list[tuple[Node, list[Combination]]]:
+    """Each row as a remainder plus combinations, if that takes fewer channels in all."""
+    _require_few_channels(jets(rows))
+    linear = [_linear_terms(row) for row in rows]
+    kept = [
+        j for row, terms in zip(rows, linear, strict=True) for j in jets([row]) if j not in terms
+    ]
+    needed = _channels(kept).union(*[_lower_channels(jet) for terms in linear for jet in terms])
+    result, distinct = [], set()
+    for row, terms in zip(rows, linear, strict=True):
+        groups = defaultdict(list)
+        for jet, coefficient in terms.items():
+            if not _channels([jet]) <= needed:
+                groups[jet.attr.field.name, jet.attr.part, jet.args].append((jet, coefficient))
+        combinations = [Combination(tuple(group)) for group in groups.values()]
+        zeros = {jet: g.constant(0.0) for c in combinations for jet, _ in c.terms}
+        remainder = g.rewrite(g.substitute([row], zeros), _drop_zeros)[0] if zeros else row
+        result.append((remainder, combinations))
+        distinct |= {(c.terms[0][0].args, frozenset(c.coefficients.items())) for c in combinations}
+    if len(needed) + len(distinct) < len(_channels(jets(rows))):
+        return result
+    return [(row, []) for row in rows]

@@ -1,0 +1,1 @@
+"""How wrong a solution is, found without a reference: its error, error bars and verdict."""

@@ -1,0 +1,161 @@
+"""Judge a trained solution from its residuals at fresh points and its estimated error."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from enum import Enum
+from typing import NamedTuple
+
+import numpy as np
+
+from ..ansatz import Ansatz
+from ..loss import Loss
+from ..loss.term import NOT_FINITE_CURE, Misfit
+from ..pde import Residual, Task
+from .accuracy import Accuracy
+from .error import Estimate
+
+#: The estimated relative error up to which a solution has converged, and from which it has failed.
+CONVERGED, _FAILED = 1e-3, 0.1
+#: The same for the balanced residuals, which are free of units.
+_SMALL_RESIDUAL, _LARGE_RESIDUAL = 1e-3, 0.1
+#: Noise does not put data this many sigmas from the fit on average.
+_MOST_SIGMAS = 5
+#: Without sigmas, a fit is doubted if it leaves this share of the spread of more than a few values.
+_MOST_UNEXPLAINED, _FEW_VALUES = 0.7, 4
+
+
+class Verdict(Enum):
+    CONVERGED = "converged"
+    DOUBTFUL = "doubtful"
+    FAILED = "failed"
+
+
+class Outcome(NamedTuple):
+    """What is known of one window, which has this `share` of the whole time."""
+
+    share: float
+    backend: str
+    misfits: Mapping[str, Misfit]
+    accuracy: Mapping[str, Accuracy]
+    stderr: Mapping[str, float]
+    #: A term that turned NaN where training wanted to go.
+    undefined: str | None
+
+    @property
+    def error(self) -> float:
+        """The largest estimated relative error."""
+        return max((own.relative for own in self.accuracy.values()), default=0.0)
+
+
+class Judgement(NamedTuple):
+    """What the windows say together. `notes` are the doubts, in words."""
+
+    verdict: Verdict
+    notes: tuple[str, ...]
+    residuals: dict[str, float]
+    estimated_error: dict[str, float]
+
+
+def outcome(
+    loss: Loss, ansatz: Ansatz, estimate: Estimate, rng: np.random.Generator, share: float = 1.0
+) -> Outcome:
+    misfits = loss.misfits(loss.machine.put(ansatz.theta), rng)
+    names = {part.function.kernel.backend for part in loss.parts}
+    backend = names.pop() if len(names) == 1 else "numpy"
+    return loss.ranks.agree(
+        Outcome(share, backend, misfits, estimate.accuracy, estimate.stderr, loss.undefined)
+    )
+
+
+def _pooled(shares: Sequence[float], values: Sequence[float]) -> float:
+    """The root mean square over the windows. One value stays as it is, with its sign."""
+    if len(values) == 1:
+        return values[0]
+    return math.hypot(
+        *[v * math.sqrt(s / sum(shares)) for s, v in zip(shares, values, strict=True)]
+    )
+
+
+def _accuracy(outcomes: Sequence[Outcome], name: str) -> Accuracy:
+    columns = zip(*[o.accuracy[name] for o in outcomes], strict=True)
+    return Accuracy(*[_pooled([o.share for o in outcomes], column) for column in columns])
+
+
+def _residual(outcomes: Sequence[Outcome], name: str) -> float:
+    own = [o for o in outcomes if name in o.misfits]
+    return _pooled([o.share for o in own], [o.misfits[name].size for o in own])
+
+
+def _doubts(task: Task, accuracy: dict[str, Accuracy], last: Outcome) -> Iterator[str]:
+    """What is wrong with the problem, as opposed to the training."""
+    names = list(task.fields)
+    free = [name for name, error in last.stderr.items() if math.isinf(error)]
+    if names and all(accuracy[name].is_zero for name in names):
+        yield (
+            f"The trivial solution {' = '.join(names)} = 0 was found. If another is wanted, add a "
+            f"term that rules this one out, such as Eq(integral({names[0]}**2, over=domain), 1)."
+        )
+    elif len(free) > 1:
+        yield (
+            f"The unknowns {', '.join(free[:-1])} and {free[-1]} cannot be told apart: other "
+            "values fit just as well. Fix one of them, or add data that separates them."
+        )
+    elif free:
+        yield f"The terms do not determine the unknown {free[0]}. Add data or a condition for it."
+    elif loose := [name for name, own in accuracy.items() if own.is_loose]:
+        yield (
+            f"The terms do not pin down {', '.join(loose)}: other functions fit them as well. Look "
+            "for a missing boundary or initial condition, a free constant (as of a pressure), or "
+            "too little data."
+        )
+    elif faint := [name for name in names if accuracy[name].is_faint]:
+        yield (
+            f"{faint[0]} cannot be told from zero: it is about {accuracy[faint[0]].norm:.0e}, and "
+            "so may its error be. If that matters, train for longer."
+        )
+    for term in task.residuals:
+        if term.columns:
+            yield from _doubts_of_fit(term, last.misfits[term.name].size)
+
+
+def _doubts_of_fit(term: Residual, misfit: float) -> Iterator[str]:
+    values = [column for x, column in term.columns.items() if x.attr[0] == "value"]
+    spread = math.sqrt(sum(column.var() for column in values))
+    is_many = len(values[0]) > _FEW_VALUES
+    if term.has_sigma and (sigmas := misfit / math.sqrt(len(term.rows))) > _MOST_SIGMAS:
+        yield (
+            f"The data {term.name!r} lie {sigmas:.3g} sigma from the fit on average. The model "
+            "does not explain them, or sigma is too small."
+        )
+    elif not term.has_sigma and is_many and misfit > _MOST_UNEXPLAINED * spread > 0:
+        yield (
+            f"The fit misses the data {term.name!r} by {misfit:.3g}, and they vary by only "
+            f"{spread:.3g}. Check the model and the guesses, or give sigma= if this is noise."
+        )
+
+
+def judge(task: Task, outcomes: Sequence[Outcome], tolerance: float, advice: str) -> Judgement:
+    """`advice` says what to try if the error is above the `tolerance`, or is not small."""
+    accuracy = {name: _accuracy(outcomes, name) for name in outcomes[0].accuracy}
+    misfits = [pair for o in outcomes for pair in o.misfits.items()]
+    term, (_, residual, where) = max(misfits, key=lambda pair: pair[1].balanced)
+    error = max((own.relative for own in accuracy.values() if not own.is_loose), default=0.0)
+    notes = list(_doubts(task, accuracy, outcomes[-1]))
+    if math.isinf(residual):
+        notes = [f"The term {term!r} is not finite{where}. {NOT_FINITE_CURE}"]
+    elif error > min(tolerance, CONVERGED) or residual > _SMALL_RESIDUAL:
+        note = (
+            f"The estimated relative error is {error:.1e}." if error else "The terms are not met."
+        )
+        if residual:
+            note += f" The residual is largest in {term!r}{where}."
+        if barred := [o.undefined for o in outcomes if o.undefined]:
+            note += f" Steps were turned back where {barred[0]!r} is NaN. {NOT_FINITE_CURE}"
+        notes.append(f"{note} {advice}")
+    has_failed = error > _FAILED or residual > _LARGE_RESIDUAL
+    return Judgement(
+        Verdict.FAILED if has_failed else Verdict.DOUBTFUL if notes else Verdict.CONVERGED,
+        tuple(notes),
+        {name: _residual(outcomes, name) for name in dict(misfits)},
+        {name: accuracy[name].reported for name in task.fields},
+    )

@@ -1,0 +1,85 @@
+"""What training may see of a problem. The exact solution is not part of it."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..expr import Axis, coordinate_node, names_read
+from ..geometry import Region
+from ..graph import Node
+from .checks import probe
+from .corners import Corner
+from .residuals import Residual
+from .symbols import Field, Unknown
+
+#: A value that `nudged` multiplies by this much was zero but for rounding, as sin(π · 1) is.
+NOISE = 1e5
+#: A message gives no more coordinates of a point than fit on a line.
+_MOST_NAMED = 8
+
+
+@dataclass(frozen=True)
+class Task:
+    domain: Region
+    fields: Mapping[str, Field]
+    regions: Mapping[str, Region]
+    unknowns: Mapping[str, Unknown]
+    residuals: tuple[Residual, ...]
+    #: How fine a rule the integrals in equations and data get.
+    quadrature_level: int = 0
+    #: The points at which the solution is singular, or may be.
+    corners: tuple[Corner, ...] = ()
+
+    @property
+    def time(self) -> Axis | None:
+        return next((axis for axis in self.domain.axes if axis.kind == "time"), None)
+
+    def axes_of(self, name: str) -> tuple[Axis, ...]:
+        """A field's axes, narrowed to the region where it lives."""
+        bounds, axes = self.regions[name].bounds, {a.name: a for a in self.domain.axes}
+
+        def narrowed(axis: Axis) -> Axis:
+            low, high = bounds[axis.name]
+            if axis.periodic or high - low <= axis.slack:
+                return axis
+            return replace(axis, low=low, high=high)
+
+        return tuple(narrowed(axes[n]) for n in self.fields[name].names)
+
+    def is_interior(self, residual: Residual) -> bool:
+        return residual.region is not None and residual.region.dimension == len(self.domain.axes)
+
+
+def draw_inputs(
+    residual: Residual, count: int, rng: np.random.Generator, most: int | None = None
+) -> tuple[dict[Node, np.ndarray], int]:
+    """Points for a term, and how many: `count` of a region, or a finite set or data whole.
+
+    Data are thinned to `most` rows.
+    """
+    if residual.region is not None:
+        samples = residual.region.draw(count, rng)
+        return probe.inputs(samples), len(samples.weights)
+    count = max(map(len, residual.columns.values()), default=1)
+    stride = math.ceil(count / (most or count))
+    return {x: v[::stride] for x, v in residual.columns.items()}, math.ceil(count / stride)
+
+
+def place(inputs: Mapping[Node, np.ndarray], point: int, prefix: str) -> str:
+    """One of the points in words, as "x = 0.5, t = 1", after `prefix`; or nothing."""
+    names = names_read(inputs)[:_MOST_NAMED]
+    text = probe.place({name: inputs[coordinate_node(name)] for name in names}, point)
+    return text and prefix + text
+
+
+def nudged(inputs: Mapping[Node, np.ndarray], axes: tuple[Axis, ...]) -> Mapping[Node, np.ndarray]:
+    """The points, moved by far more than rounding and far less than the domain."""
+    moved = dict(inputs)
+    for axis in axes:
+        node, length = coordinate_node(axis.name), axis.high - axis.low
+        if node in inputs and not axis.log:
+            shift = np.minimum(1e-7 * length + 1e-9 * np.abs(inputs[node]), 0.1 * length)
+            moved[node] = inputs[node] + np.copysign(shift, axis.low + length / 2 - inputs[node])
+    return moved

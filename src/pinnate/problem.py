@@ -1,0 +1,194 @@
+"""A problem: a domain and the terms that hold in it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .errors import ProblemError
+from .expr import printing
+from .expr.printing import LATEX, TEXT, words
+from .geometry import Domain, Region
+from .pde import Task
+from .pde.checks import check
+from .pde.exact import exact_functions
+from .pde.portable import portable
+from .pde.statement import Statement, embedded, term_names
+from .pde.symbols import Field, Unknown, sought_in
+from .pde.terms import Term, placed
+from .solution.quantities import measured_places
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Problem:
+    """A domain and a list of terms (`Eq`, `Data`, `Minimize`), checked when it is built.
+
+    `exact` maps a field to an expression, or to a function of keyword arrays, and is for reporting
+    only. `settings` are defaults for `solve`.
+
+    >>> import pinnate as pn
+    >>> domain = pn.Time(t=(0, 1))
+    >>> (t,) = domain.coords
+    >>> u = pn.Field("u", t)
+    >>> pn.Problem(domain, [pn.Eq(u.d(t), -u), pn.Eq(u, 1, on=domain.initial)], name="decay")
+    decay: find u(t) for 0 <= t <= 1
+      equation     u_t = -u
+      u at t = 0   u = 1 at t = 0
+    """
+
+    def __init__(
+        self,
+        domain: Domain,
+        terms: Iterable[Term],
+        exact: Mapping[Any, Any] | None = None,
+        name: str | None = None,
+        settings: Mapping[str, Any] | None = None,
+    ) -> None:
+        if not isinstance(domain, Domain):
+            raise ProblemError(
+                f"Problem takes a domain first, made from Box, Ball, Polygon, Time and Sweep with "
+                f"*, -, | and &, not {domain!r}."
+            )
+        if settings is not None and not isinstance(settings, Mapping):
+            raise ProblemError("settings is a dict of defaults for solve, such as {'points': 500}.")
+        self.domain, self.name, self.settings = domain, name, dict(settings or {})
+        self.terms = tuple(_flattened(terms))
+        if not self.terms:
+            raise ProblemError("The problem has no terms. Give it at least one Eq or Data.")
+        mentioned = _with_transforms(sought_in(e for t in self.terms for e in t.expressions))
+        self._require_distinct_names(mentioned)
+        regions = {f.name: self._region_of(f) for f in mentioned if isinstance(f, Field)}
+        statements = [
+            Statement(term, label, domain, regions)
+            for term, label in zip(self.terms, term_names(self.terms), strict=True)
+        ]
+        sought = {s.name: s for s in _with_transforms([s for t in statements for s in t.sought])}
+        self.fields = {label: s for label, s in sought.items() if isinstance(s, Field)}
+        self.unknowns = {label: s for label, s in sought.items() if isinstance(s, Unknown)}
+        self.exact = exact_functions(exact, sought, domain.axes)
+        check(statements, regions)
+        self.residuals = tuple(statement.residual() for statement in statements)
+        regions = {label: regions[label] for label in self.fields}
+        residuals = tuple(residual for residual in self.residuals if residual.rows)
+        self.task = Task(domain, self.fields, regions, self.unknowns, residuals)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"settings": {name: portable(x) for name, x in self.settings.items()}}
+
+    def plot(self, ax: Any = None) -> Figure:
+        """A figure of the domain, of points on which each term holds, and of their normals.
+
+        Look at it before training, to see that each condition is where it was meant to be.
+
+        >>> import pinnate as pn
+        >>> figure = pn.problems.get("poisson_holes").plot()
+        >>> len(figure.axes[0].get_legend().texts)
+        3
+        """
+        from .plot.setting import Cloud, draw_setting
+
+        clouds = []
+        for seed, term in enumerate(self.residuals):
+            if term.region is not None:
+                is_interior = term.region.dimension == len(self.domain.axes)
+                drawn = term.region.draw(self._count(term.region), np.random.default_rng(seed))
+                clouds.append(Cloud(term.name, drawn.points, drawn.normals, is_interior))
+            elif points := measured_places(term, self.domain.axes):
+                clouds.append(Cloud(term.name, points, None, False))
+        return draw_setting(self.domain, clouds, ax, self.name or "")
+
+    def _count(self, region: Region) -> int:
+        """How many points to show, so that regions of one dimension get about the same density."""
+        regions = [term.region for term in self.residuals if term.region is not None]
+        alike = {r for r in regions if r.dimension == region.dimension}
+        most = 80 if region.dimension < 2 else 500 if region.dimension == len(region.axes) else 240
+        return max(round(most * region.measure / sum(r.measure for r in alike)), most // 3)
+
+    def _require_distinct_names(self, mentioned: Sequence[Field | Unknown]) -> None:
+        taken = {axis.name: "a coordinate" for axis in self.domain.axes}
+        for s in mentioned:
+            kind = "a field" if isinstance(s, Field) else "an unknown"
+            if s.name in taken:
+                raise ProblemError(
+                    f"The name {s.name!r} is used twice: for {taken[s.name]} and for {kind}. "
+                    "Give each its own name, or use the same object in every term."
+                )
+            taken[s.name] = kind
+
+    def _region_of(self, field: Field) -> Region:
+        known = [axis.name for axis in self.domain.axes]
+        if foreign := [name for name in field.names if name not in known]:
+            raise ProblemError(
+                f"The field {field.name} depends on {foreign[0]}, and the domain has only "
+                f"{', '.join(known)}. Take the field's coordinates from domain.coords."
+            )
+        if field.on is None:
+            return self.domain
+        return embedded(self.domain, field.on, f"The field {field.name}")
+
+    def _heading(self, style: int) -> str:
+        def symbol(name: str) -> str:
+            return printing.name(name, style)
+
+        sought = [f"{symbol(n)}({', '.join(map(symbol, f.names))})" for n, f in self.fields.items()]
+        sought += map(symbol, self.unknowns)
+        at_most = (" <= ", r" \leq ")[style]
+        ranges = [
+            at_most.join(
+                [printing.number(a.low, style), symbol(a.name), printing.number(a.high, style)]
+            )
+            + (words(" (periodic)", style) if a.periodic else "")
+            for a in self.domain.axes
+        ]
+        start = words(f"{self.name}: find " if self.name else "Find ", style)
+        return (
+            start + ", ".join(sought) + words(" for ", style) + (", ", r",\; ")[style].join(ranges)
+        )
+
+    def __repr__(self) -> str:
+        width = max(len(residual.name) for residual in self.residuals)
+        pairs = zip(self.residuals, self.terms, strict=True)
+        return "\n".join([self._heading(TEXT), *[f"  {r.name:{width}}   {t}" for r, t in pairs]])
+
+    def _repr_latex_(self) -> str:
+        lines = [self._heading(LATEX)]
+        for term in self.terms:
+            notes = [] if term.on is None else [placed(term.on)]
+            notes += [f"({term.name})"] if term.name else []
+            lines.append(r" \quad ".join([term.written(LATEX), *[words(n, LATEX) for n in notes]]))
+        body = r" \\ ".join(f"& {line}" for line in lines)
+        return rf"$$\begin{{aligned}} {body} \end{{aligned}}$$"
+
+
+def require_problem(problem: Any) -> Problem:
+    if not isinstance(problem, Problem):
+        hint = (
+            f" For a bundled one, use problems.get({problem!r})."
+            if isinstance(problem, str)
+            else ""
+        )
+        raise ProblemError(f"Expected a Problem, not a {type(problem).__name__}.{hint}")
+    return problem
+
+
+def _flattened(terms: Any) -> Iterator[Term]:
+    if isinstance(terms, Term):
+        yield terms
+    elif isinstance(terms, list | tuple | Iterator):
+        for term in terms:
+            yield from _flattened(term)
+    else:
+        raise ProblemError(
+            f"{terms!r} is not a term. A problem takes a list of Eq, Data and Minimize: write "
+            "Eq(a, b) for a == b."
+        )
+
+
+def _with_transforms(sought: Sequence[Any]) -> list[Field | Unknown]:
+    """`sought`, each once, and then the unknowns in the fields' transforms."""
+    formulas = [s.formula for s in sought if isinstance(s, Field)]
+    return list(dict.fromkeys([*sought, *sought_in(formulas)]))

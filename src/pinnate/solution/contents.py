@@ -1,0 +1,70 @@
+"""All that a solution holds. Once it is loaded, none of it needs the user's code."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from .. import graph as g
+from ..ansatz import Ansatz
+from ..ansatz.windows import Window, joined
+from ..errors import ProblemError
+from ..expr import names_read
+from ..pde import Task, unknown_node
+from ..pde.exact import Exact
+from ..pde.symbols import readings
+from .report import History, Report
+
+
+@dataclass(frozen=True)
+class Contents:
+    name: str | None
+    task: Task
+    exact: Mapping[str, Exact]
+    windows: Sequence[Window]
+    report: Report
+    history: History
+
+    @cached_property
+    def ansatz(self) -> Ansatz:
+        return joined(self.windows, self.task)
+
+    def missing(self, kind: str, name: object) -> ProblemError:
+        known = ", ".join([*self.task.fields, *self.report.unknowns])
+        return ProblemError(
+            f"The {kind} {name} was in no term of the problem, so the solution has no value for "
+            f"it. It has {known}. Add a term for {name} and solve again."
+        )
+
+    def expression(self, e: Any) -> Any:
+        """`e`, or the field or the value of the unknown that it names."""
+        if not isinstance(e, str):
+            return e
+        if e not in self.task.fields and e not in self.report.unknowns:
+            raise self.missing("field", e)
+        return self.task.fields[e] if e in self.task.fields else self.report.unknowns[e]
+
+    def require_known(self, e: Any, nodes: Sequence[g.Node], given: Collection[str]) -> None:
+        for jet in readings(nodes):
+            field, own = jet.attr.field, self.task.fields.get(jet.attr.field.name)
+            if own is None:
+                raise self.missing("field", field.name)
+            if (own.names, own.complex) != (field.names, field.complex):
+                raise ProblemError(
+                    f"This {field.name} is not the field that was solved for. Use "
+                    f"solution.fields[{field.name!r}]."
+                )
+        known = {unknown_node(name) for name in self.report.unknowns}
+        for node in g.walk(nodes):
+            if isinstance(node.attr, tuple) and node.attr[:1] == ("unknown",) and node not in known:
+                raise self.missing("unknown", node.attr[1])
+        if names_read(nodes, "normal"):
+            raise ProblemError(
+                f"{e} uses the normal, which bare points do not have. Evaluate the gradient, and "
+                "take the normals from region.evaluate(normal, n); or integrate over the region."
+            )
+        needed = names_read(nodes) + names_read(nodes, "dummy")
+        if missing := [name for name in needed if name not in given]:
+            raise ProblemError(
+                f"{e} depends on {missing[0]}. Give its values, as in {missing[0]}=0.5."
+            )

@@ -1,0 +1,227 @@
+"""The methods of `Solution` that draw it. Matplotlib is slow to load, so each imports its own."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..errors import ProblemError
+from ..expr import Expr, keyword_points, vector
+from ..pde import expand
+from ..plot.quantity import Choices, Quantity, checked_choices
+from . import quantities
+from .contents import Contents
+
+if TYPE_CHECKING:
+    from matplotlib.animation import FuncAnimation
+    from matplotlib.figure import Figure
+
+    from .solution import Solution
+
+
+def plot(self: Solution, e: Any = None, /, ax: Any = None, **fixed: Any) -> Figure:
+    """A figure of every field, or of `e`: an expression, a field's name, or a list of these.
+
+    `t=0.5` fixes a coordinate, and `t=[0, 0.5, 1]` gives several slices. `ax` takes Matplotlib
+    axes to draw on, one for each quantity.
+
+    >>> import pinnate as pn
+    >>> solution = pn.solve(pn.problems.get("heat"), steps=20)
+    >>> len(solution.plot("u", t=[0, 0.5, 1]).axes[0].lines)
+    3
+    """
+    from ..plot.figures import draw_quantities
+
+    e, ax, choices = _arguments(self._contents, e, ax, fixed)
+    found = _quantities(self._contents, e, choices, flow=ax is None)
+    return draw_quantities(found, choices, ax, _title(self._contents))
+
+
+def plot_error(self: Solution, e: Any = None, /, ax: Any = None, **fixed: Any) -> Figure:
+    """A figure of each field minus its exact solution, or of the field `e` only.
+
+    It needs the problem's `exact`. The other arguments are those of `plot`.
+
+    >>> import pinnate as pn
+    >>> solution = pn.solve(pn.problems.get("heat"), steps=20)
+    >>> solution.plot_error(t=1).axes[0].get_ylabel()
+    'error of $u$'
+    """
+    from ..plot.figures import draw_quantities
+
+    e, ax, choices = _arguments(self._contents, e, ax, fixed)
+    known = list(self._contents.exact)
+    names = known if e is None else [getattr(one, "name", one) for one in _listed(e)]
+    if not names or not all(isinstance(name, str) and name in known for name in names):
+        raise ProblemError(
+            f"plot_error needs a field whose exact solution is known, and that holds for "
+            f"{', '.join(known) or 'none'}. Give it as Problem(..., exact={{u: ...}}), or look "
+            "at plot_residual(), which needs none."
+        )
+    found = [_error(self._contents, name) for name in names]
+    return draw_quantities(found, choices, ax, _title(self._contents))
+
+
+def plot_residual(self: Solution, name: Any = None, /, ax: Any = None, **fixed: Any) -> Figure:
+    """A figure of how far each term is from holding, or only the term with this `name`.
+
+    Each equation is drawn over its region, and the conditions and data share one panel. The
+    other arguments are those of `plot`.
+
+    >>> import pinnate as pn
+    >>> solution = pn.solve(pn.problems.get("heat"), steps=20)
+    >>> solution.plot_residual("equation", t=1).axes[0].get_yscale()
+    'log'
+    """
+    from ..plot.figures import draw_quantities
+    from ..plot.style import plain
+    from ..plot.training import sizes_panel
+
+    name, ax, choices = _arguments(self._contents, name, ax, fixed)
+    task, ansatz = self._contents.task, self._contents.ansatz
+    terms = {term.name: term for term in task.residuals if term.kind != "minimize"}
+    if not terms or name is not None and (not isinstance(name, str) or name not in terms):
+        raise ProblemError(
+            f"plot_residual takes the name of an Eq or Data term. The problem has "
+            f"{', '.join(map(repr, terms)) or 'none'}."
+        )
+    maps, sizes = [], {}
+    for term in terms.values() if name is None else [terms[name]]:
+        if term.region is not None and task.is_interior(term):
+            rows = quantities.of_nodes(task, ansatz, f"residual of {plain(term.name)}", term.rows)
+            length = quantities.mapped(rows, lambda r: np.linalg.norm(r, axis=0))
+            maps.append(replace(length, region=term.region, kind="size"))
+        else:
+            label = f"{term.name} / sigma" if term.has_sigma else term.name
+            sizes[label] = quantities.residual_sizes(ansatz, term)
+    # Given one pair of axes, the equation has it to itself.
+    has_room = ax is None or np.size(ax) > len(maps)
+    extra = [sizes_panel(sizes, "residual")] if sizes and has_room else []
+    return draw_quantities(maps, choices, ax, _title(self._contents), extra)
+
+
+def plot_history(self: Solution, ax: Any = None) -> Figure:
+    """A figure of each term's loss by step, and beside it the error where that is known.
+
+    >>> import pinnate as pn
+    >>> solution = pn.solve(pn.problems.get("heat"), steps=20)
+    >>> [ax.get_ylabel() for ax in solution.plot_history().axes]
+    ['loss', 'relative L2 error']
+    """
+    from ..plot.figures import draw_quantities
+    from ..plot.style import plain, symbol
+    from ..plot.training import series_panel
+
+    history = self.history
+    if not len(history):
+        raise ProblemError("This solution has no history: only solve() records one.")
+    terms = {plain(name): loss for name, loss in history.terms.items()}
+    total = history.loss if len(terms) > 1 else None
+    panels = [series_panel(history.step, terms, "loss", total)]
+    if history.errors and (ax is None or np.size(ax) > 1):
+        errors = {symbol(name): error for name, error in history.errors.items()}
+        panels.append(series_panel(history.step, errors, "relative L2 error"))
+    return draw_quantities([], {}, ax, extra=panels)
+
+
+def animate(
+    self: Solution, e: Any = None, /, path: str | os.PathLike[str] | None = None, **fixed: Any
+) -> FuncAnimation:
+    """A Matplotlib animation of every field, or of `e`, through time or along a sweep.
+
+    It plays in a notebook, and with `plt.show()`. `path`, or its `.save(path)`, writes a GIF.
+    A list of values for a coordinate, as in `t=np.linspace(0, 1, 100)`, sets the frames.
+
+    >>> import pinnate as pn
+    >>> solution = pn.solve(pn.problems.get("heat"), steps=20)
+    >>> len(list(solution.animate(t=[0, 0.5, 1]).new_frame_seq()))
+    3
+    """
+    from ..plot.film import animate
+
+    e, path, choices = _arguments(self._contents, e, path, fixed)
+    film = animate(
+        _quantities(self._contents, e, choices, flow=True), choices, _title(self._contents)
+    )
+    if path is not None:
+        film.save(path)
+    return film
+
+
+def _arguments(
+    contents: Contents, first: Any, second: Any, fixed: dict[str, Any]
+) -> tuple[Any, Any, Choices]:
+    """The two leading arguments and the coordinates. A dict of these may replace either."""
+    axes = contents.task.domain.axes
+    if first is None and all(axis.name != "e" for axis in axes):
+        first = fixed.pop("e", None)
+    leading = []
+    for argument in (first, second):
+        is_points = isinstance(argument, Mapping)
+        fixed = keyword_points(argument if is_points else None, fixed)
+        leading.append(None if is_points else argument)
+    return leading[0], leading[1], checked_choices(fixed, axes)
+
+
+def _error(contents: Contents, name: str) -> Quantity:
+    from ..plot.style import symbol
+
+    nodes = quantities.field_nodes(contents.task, name)
+    field = quantities.of_nodes(contents.task, contents.ansatz, symbol(name), nodes)
+    return quantities.of_error(field, contents.exact[name], len(nodes) == 2)
+
+
+def _quantities(contents: Contents, e: Any, choices: Choices, flow: bool) -> list[Quantity]:
+    """Those of `e`; by default the fields and, with `flow`, the streamlines of a velocity."""
+    from ..plot.style import formula, plain, symbol
+
+    task = contents.task
+    axes = task.domain.axes
+    plane = len([axis for axis in axes if axis.kind == "space" and axis.name not in choices])
+    wanted = list(task.fields) if e is None else _listed(e)
+    if not wanted:
+        raise ProblemError("There is no field to draw. The unknowns are in solution.report.")
+    if e is None and flow and plane >= 2 and (names := quantities.velocity(task)):
+        wanted.append(vector(*map(contents.expression, names)))
+    found: list[Quantity] = []
+    for one in map(contents.expression, wanted):
+        expanded = expand(one, axes)
+        contents.require_known(one, expanded.nodes, [axis.name for axis in axes])
+        if getattr(one, "name", None) in task.fields:
+            label = symbol(one.name)
+        elif isinstance(one, Expr):
+            label = formula(one._repr_latex_().strip("$"), str(one))
+        else:
+            label = plain(str(one))
+        found += quantities.of_expression(task, contents.ansatz, label, expanded, plane)
+    return found
+
+
+def _title(contents: Contents) -> str:
+    """The unknowns, and a warning if the picture is not of a solution at all."""
+    from ..plot.style import estimate, symbol
+
+    parts = ["the solve failed"] if contents.report.verdict == "failed" else []
+    for name, value in list(contents.report.unknowns.items())[:4]:
+        parts.append(f"{symbol(name)} = {estimate(value, contents.report.stderr[name])}")
+    return ",   ".join(parts)
+
+
+def _listed(e: Any) -> list[Any]:
+    return list(e) if isinstance(e, list | tuple) else [e]
+
+
+def pictures_of(solution: Solution) -> dict[str, Callable[[], Figure]]:
+    """The pictures that the solution has, by name, each as the method that draws it."""
+    task = solution._contents.task
+    pictures: list[tuple[str, Any, Callable[[], Figure]]] = [
+        ("solution", task.fields, solution.plot),
+        ("error", solution._contents.exact, solution.plot_error),
+        ("residual", any(t.kind != "minimize" for t in task.residuals), solution.plot_residual),
+        ("history", len(solution.history), solution.plot_history),
+    ]
+    return {name: draw for name, applies, draw in pictures if applies}

@@ -1,0 +1,115 @@
+"""What a solve says about itself."""
+
+from __future__ import annotations
+
+import html
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Report:
+    """The outcome of a solve.
+
+    `verdict` is "converged", "doubtful" or "failed", and `notes` gives the doubts in words.
+    `residuals` holds the root mean square of each term at fresh points, in the term's own units.
+    `estimated_error` is the relative L2 error of each field, estimated without a reference.
+    `relative_l2` and `max_error` are for the fields whose exact solution was given.
+    """
+
+    verdict: str
+    stop_reason: str
+    steps: int
+    seconds: float
+    backend: str
+    residuals: dict[str, float]
+    estimated_error: dict[str, float]
+    relative_l2: dict[str, float] = field(default_factory=dict)
+    max_error: dict[str, float] = field(default_factory=dict)
+    unknowns: dict[str, float] = field(default_factory=dict)
+    stderr: dict[str, float] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+    def _lines(self) -> Iterator[tuple[str, str]]:
+        for name, error in self.estimated_error.items():
+            text = f"estimated error {error:.1e}"
+            if name in self.relative_l2:
+                text += f", relative L2 error {self.relative_l2[name]:.1e}"
+                text += f", max error {self.max_error[name]:.1e}"
+            yield name, text
+        for name, value in self.unknowns.items():
+            spread = self.stderr[name]
+            yield name, f"{value:.10g}" + ("" if np.isnan(spread) else f" +- {spread:.2g}")
+        for name, residual in self.residuals.items():
+            yield name, f"residual {residual:.1e}"
+
+    def __str__(self) -> str:
+        lines = list(self._lines())
+        width = max((len(name) for name, _ in lines), default=0)
+        head = (
+            f"{self.verdict} after {self.steps} steps in {self.seconds:.1f} s "
+            f"({self.stop_reason}; backend {self.backend})"
+        )
+        return "\n".join(
+            [head, *[f"  {name:{width}}  {text}" for name, text in lines], *self.notes]
+        )
+
+    def _repr_html_(self) -> str:
+        head, *_ = str(self).splitlines()
+        rows = "".join(
+            f'<tr><th style="text-align:left">{html.escape(name)}</th>'
+            f'<td style="text-align:left">{html.escape(text).replace("+-", "&plusmn;")}</td></tr>'
+            for name, text in self._lines()
+        )
+        notes = "".join(f"<p>{html.escape(note)}</p>" for note in self.notes)
+        return f"<div><p><b>{html.escape(head)}</b></p><table>{rows}</table>{notes}</div>"
+
+
+class Row(NamedTuple):
+    step: int
+    seconds: float
+    terms: Mapping[str, float]
+    errors: Mapping[str, float]
+
+
+@dataclass(frozen=True)
+class History:
+    """Training as arrays over `step`: a row when the points were redrawn, thinned in a long run.
+
+    `loss` is the weighted loss of the best weights so far, at points they were not trained on, and
+    `terms` splits it by term. `errors` holds their relative L2 error by field, where the exact
+    solution is known. A term or a field has NaN at the steps that it was no part of.
+    """
+
+    step: np.ndarray
+    seconds: np.ndarray
+    loss: np.ndarray
+    terms: dict[str, np.ndarray]
+    errors: dict[str, np.ndarray]
+
+    @staticmethod
+    def of(rows: Sequence[Row]) -> History:
+        def table(dicts: Sequence[Mapping[str, float]]) -> dict[str, np.ndarray]:
+            names = dict.fromkeys(name for row in dicts for name in row)
+            return {name: np.array([row.get(name, np.nan) for row in dicts]) for name in names}
+
+        return History(
+            np.array([row.step for row in rows], int),
+            np.array([row.seconds for row in rows], float),
+            np.array([sum(row.terms.values()) for row in rows], float),
+            table([row.terms for row in rows]),
+            table([row.errors for row in rows]),
+        )
+
+    def _rows(self) -> Iterator[Row]:
+        def known(table: Mapping[str, np.ndarray], i: int) -> dict[str, float]:
+            return {name: float(x[i]) for name, x in table.items() if not np.isnan(x[i])}
+
+        for i, (step, seconds) in enumerate(zip(self.step, self.seconds, strict=True)):
+            yield Row(int(step), float(seconds), known(self.terms, i), known(self.errors, i))
+
+    def __len__(self) -> int:
+        return len(self.step)

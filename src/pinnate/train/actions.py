@@ -1,0 +1,83 @@
+"""What the policy can ask of the trainer. "The leader" is the candidate with the lowest score."""
+
+from dataclasses import dataclass
+
+from .budget import Stop
+from .state import Plan, TrainState
+
+
+@dataclass
+class Open:
+    """Begin the first window of `plan`, in place of any that is under way."""
+
+    plan: Plan
+
+
+@dataclass
+class Step:
+    """Take a step of the optimiser, on the candidate with this index."""
+
+    candidate: int
+
+
+@dataclass
+class Score:
+    """Score the steps that each candidate has taken since it last was."""
+
+
+@dataclass
+class EstimateError:
+    """Estimate the leader's error."""
+
+
+@dataclass
+class Rescale:
+    """Start again if the fields' sizes belie their scales. To `foresee` is to look ahead too."""
+
+    foresee: bool
+
+
+@dataclass
+class LowerTrust:
+    trust: float
+
+
+@dataclass
+class Widen:
+    futile: int
+
+
+@dataclass
+class NextOptimizer:
+    """Hand the leader to the next optimiser."""
+
+
+@dataclass
+class Note:
+    """Go on from `state`, which differs only in what the policy keeps track of."""
+
+    state: TrainState
+
+
+@dataclass
+class End:
+    """End the training of the present window."""
+
+    stop: Stop
+
+
+@dataclass
+class Close:
+    """Keep the leader as the window's solution, less its estimated error if that `corrects` it."""
+
+    corrects: bool
+
+
+@dataclass
+class Finish:
+    """All the windows are solved."""
+
+
+Action = (
+    Open | Step | Score | EstimateError | Rescale | LowerTrust | Widen | NextOptimizer | Note | End
+) | (Close | Finish)

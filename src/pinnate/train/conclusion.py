@@ -1,0 +1,80 @@
+"""The solution that training leaves, with its report."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ..ansatz.windows import Window
+from ..errors import warn
+from ..estimate.verdict import Outcome, Verdict, judge
+from ..pde import Task
+from ..problem import Problem
+from ..solution import History, Report
+from ..solution.contents import Contents
+from ..solution.exact import Comparison
+from .budget import Budget, Stop
+from .settings import Settings
+from .windows import obstacle
+
+#: The errors in a report are measured at this many points.
+_POINTS = 8192
+_UNFINISHED = "This solve had not ended. Repeat the call, with the same checkpoint=, to go on."
+
+
+def _advice(stop: Stop, task: Task, settings: Settings) -> str:
+    if stop in (Stop.STALLED, Stop.ROUNDING, Stop.NOT_FINITE):
+        cures = ["another seed=", "a check that the terms agree with each other"]
+    else:
+        cures = ["a larger budget (seconds= or steps=)"]
+    if settings.network is not None or settings.points is not None or settings.optimizer:
+        cures.append("the default network, points and optimizer")
+    if not obstacle(task):
+        cures.append("more windows=")
+    return f"Try {', '.join(cures)}, or start= from the solution of an easier case."
+
+
+def unfinished(
+    problem: Problem, windows: Sequence[Window], budget: Budget, backend: str, history: History
+) -> Contents:
+    """The solution in a checkpoint, which cannot wait for an estimate."""
+    task, last = problem.task, windows[-1].ansatz
+    report = Report(
+        verdict=Verdict.DOUBTFUL.value,
+        stop_reason=Stop.CHECKPOINT.value,
+        steps=budget.steps,
+        seconds=budget.seconds,
+        backend=backend,
+        residuals={},
+        estimated_error=dict.fromkeys(task.fields, math.nan),
+        unknowns={name: last.value(name) for name in task.unknowns},
+        stderr=dict.fromkeys(task.unknowns, math.nan),
+        notes=(_UNFINISHED,),
+    )
+    return Contents(
+        problem.name and str(problem.name), task, problem.exact, windows, report, history
+    )
+
+
+def concluded(
+    contents: Contents, outcomes: Sequence[Outcome], stop: Stop, settings: Settings
+) -> Contents:
+    """`contents` with the verdict on the `outcomes` of its windows, and then its true errors."""
+    task = contents.task
+    found = judge(task, outcomes, settings.tolerance or math.inf, _advice(stop, task, settings))
+    comparison = Comparison(contents.exact, task, _POINTS)
+    for fault in comparison.faults:
+        warn(fault)
+    relative, largest = comparison.errors(contents.ansatz)
+    report = replace(
+        contents.report,
+        verdict=found.verdict.value,
+        notes=found.notes,
+        residuals=found.residuals,
+        estimated_error=found.estimated_error,
+        stop_reason=stop.value,
+        backend=outcomes[-1].backend,
+        relative_l2=relative,
+        max_error=largest,
+        stderr=dict(outcomes[-1].stderr),
+    )
+    return replace(contents, report=report)

@@ -1,0 +1,177 @@
+"""Where a solve stands, as one immutable value. A checkpoint holds just this."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from ..ansatz import Ansatz
+from ..ansatz.scaling import Scale
+from ..ansatz.windows import Window
+from ..backends.base import Array
+from ..estimate.error import Estimate
+from ..estimate.verdict import Outcome
+from ..loss import Collocation
+from .budget import Budget, Stop
+
+Scales = Mapping[str, Scale]
+Losses = Mapping[str, float]
+
+
+class Traits(NamedTuple):
+    """What is known of a candidate from its start."""
+
+    weights: int
+    is_gauss_newton: bool
+    may_grow: bool
+    #: Whether its loss is a sum of squares, and so ends at zero or above.
+    is_squares: bool
+    #: The names of the terms that equations overrule.
+    soft_terms: tuple[str, ...]
+    #: The work of an error estimate, now and once it is widened.
+    estimate_work: float
+    wider_estimate_work: float
+
+
+class Candidate(NamedTuple):
+    """One ansatz under one optimiser, on points that keep changing.
+
+    Every few steps the points are redrawn, which scores the weights on points they never saw. The
+    best weights are those with the lowest score. The loss on the training points says little: a
+    network can fit them to rounding and be wrong everywhere between.
+    """
+
+    traits: Traits
+    #: With the weights that it began with.
+    ansatz: Ansatz
+    collocation: Collocation
+    theta: Array
+    best_theta: Array
+    optimizer_state: Any
+    #: The last step's loss; and each term's, at the last scoring and for the best weights.
+    loss: float
+    latest: Losses
+    losses: Losses
+    #: The best score after each scoring, and the steps since the last.
+    scores: tuple[float, ...] = ()
+    unscored: int = 0
+    steps: int = 0
+    work: float = 0.0
+    #: How often in a row it went back to its best weights, from a loss that was not finite.
+    retreats: int = 0
+    #: The term that last turned NaN at a step that was tried.
+    undefined: str | None = None
+    #: The error of the best weights if it was estimated, and whether it falls with time.
+    estimate: Estimate | None = None
+    error_fades: bool = False
+
+    @property
+    def score(self) -> float:
+        return self.scores[-1]
+
+
+class Plan(NamedTuple):
+    """`times` are the start of the present window and the ends of it and of those to come.
+
+    They are empty for a problem that is solved whole. If the plan `is_adaptive`, only the present
+    window is fixed, and the next is `stretch` times as long.
+    """
+
+    #: The first and the last time, if there is a time.
+    span: tuple[float, ...]
+    times: tuple[float, ...]
+    is_adaptive: bool
+    scales: Scales
+    activations: tuple[str, ...]
+    stretch: float = 1.0
+    #: The windows of an earlier solution to begin from.
+    starts: tuple[Window, ...] = ()
+
+    @property
+    def start(self) -> Ansatz | None:
+        """What the present window begins from."""
+        middle = (self.times[0] + self.times[1]) / 2 if self.times else math.inf
+        return next((own.ansatz for own in self.starts if middle <= own.end), None)
+
+    @property
+    def share(self) -> float:
+        """The present window's share of the whole time."""
+        return (
+            (self.times[1] - self.times[0]) / (self.span[1] - self.span[0]) if self.times else 1.0
+        )
+
+
+class Training(NamedTuple):
+    """The training of one window, or of the whole problem."""
+
+    first_step: int
+    #: The shares of the budget at which it, and its present optimiser, are to end.
+    until: float
+    optimizer_until: float
+    #: The share of the budget for each later window, if those inherit its networks.
+    room: float | None
+    scales: Scales
+    has_start: bool
+    least_trust: float
+    candidates: tuple[Candidate, ...] = ()
+    #: Which of how many optimisers runs, and whether they stand in for Gauss-Newton steps.
+    optimizer: int = 0
+    optimizers: int = 1
+    is_large: bool = False
+    #: The round of the race between the candidates, or 0 after it.
+    round: int = 0
+    #: The last round after which the scales were measured, what they were, and how often changed.
+    measured_round: int = 0
+    measured: Scales = {}
+    rescalings: int = 0
+    #: Whether the first network has been trained until it stalled.
+    is_mature: bool = False
+    #: How many widenings in a row have gained little.
+    futile: int = 0
+    #: Whether the window may yet be found too long.
+    is_provisional: bool = False
+    #: The estimated error over the residual, as last seen, and at which step to look again.
+    error_ratio: float = 1.0
+    next_estimate: int = 0
+    step_work: float = 0.0
+    stop: Stop | None = None
+
+    @property
+    def leader(self) -> Candidate:
+        return min(self.candidates, key=lambda candidate: candidate.score)
+
+
+class Finished(NamedTuple):
+    """A window that is solved. `score` is that of its training, and `losses` are final."""
+
+    window: Window
+    outcome: Outcome
+    score: float
+    losses: Losses
+    stop: Stop
+
+
+class TrainState(NamedTuple):
+    budget: Budget
+    plan: Plan
+    #: None between windows.
+    training: Training | None = None
+    finished: tuple[Finished, ...] = ()
+    #: The last finished window less its estimated error, through which the next inherits that.
+    inherited: Ansatz | None = None
+    #: How many random generators were made. With this count, none need be saved.
+    draws: int = 0
+    #: Set once the user has ended the solve.
+    halt: Stop | None = None
+
+    @property
+    def open(self) -> Training:
+        """The training, which must be under way."""
+        assert self.training is not None
+        return self.training
+
+    def with_training(self, **changes: Any) -> "TrainState":
+        return self._replace(training=self.open._replace(**changes))
+
+    def with_candidate(self, old: Candidate, new: Candidate, **changes: Any) -> "TrainState":
+        candidates = tuple(new if own is old else own for own in self.open.candidates)
+        return self.with_training(candidates=candidates, **changes)

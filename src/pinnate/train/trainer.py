@@ -1,0 +1,265 @@
+"""Carry out the policy's actions. Nothing here can reach the exact solution."""
+
+import math
+
+import numpy as np
+
+from ..ansatz import Ansatz
+from ..ansatz.building import build, widened
+from ..ansatz.windows import Window, continued
+from ..estimate.correction import corrected
+from ..estimate.error import Estimate, estimate
+from ..estimate.verdict import outcome
+from ..loss import Collocation, Loss
+from ..loss.corners import revealed
+from ..optim import LevenbergMarquardt
+from ..optim.base import Optimizer
+from ..parallel import Machine
+from ..pde import Task
+from ..pde.corners import polar
+from . import actions as do
+from . import optimizers, rescaling, windows
+from .budget import Clock
+from .candidates import begun, scored, stepped
+from .policy import Policy
+from .settings import Method
+from .state import Candidate, Finished, Training, TrainState
+
+
+class Trainer:
+    """It keeps only what a state can be made to give again: tasks and compiled losses."""
+
+    def __init__(
+        self, task: Task, method: Method, policy: Policy, machine: Machine, clock: Clock
+    ) -> None:
+        self.task, self.method, self.policy, self.machine = task, method, policy, machine
+        self.clock, self._agree = clock, machine.ranks.agree
+        self._window: tuple[object, Task] = None, task
+        #: By the identity of an ansatz: its loss, and the collocation that this is at.
+        self._losses: dict[int, tuple[Loss, Collocation]] = {}
+        self._draws = 0
+
+    def perform(self, action: do.Action, state: TrainState) -> TrainState:
+        self._draws = state.draws
+        state = self._performed(action, state)
+        alive = {id(c.ansatz) for c in state.training.candidates} if state.training else ()
+        self._losses = {key: own for key, own in self._losses.items() if key in alive}
+        return self._timed(state)._replace(draws=self._draws)
+
+    def _timed(self, state: TrainState) -> TrainState:
+        return state._replace(budget=state.budget._replace(seconds=self.clock.read()))
+
+    def _performed(self, action: do.Action, state: TrainState) -> TrainState:
+        match action:
+            case do.Step(index):
+                return self._step(state, state.open.candidates[index])
+            case do.Note(noted):
+                return noted
+            case do.Open(plan):
+                return self._open(state._replace(plan=plan))
+            case do.Score():
+                return self._score(state)
+            case do.EstimateError():
+                return self._estimate(state)
+            case do.Rescale(foresee):
+                return self._rescale(state, foresee)
+            case do.LowerTrust(trust):
+                return self._follow(state, self.best(state), trust)
+            case do.Widen(futile):
+                return self._follow(state.with_training(futile=futile), self._wider(state))
+            case do.NextOptimizer():
+                state = self._next_optimizer(self._score(state), state.open.optimizer + 1)
+                return self._follow(state.with_training(round=0), self.best(state))
+            case do.End(stop):
+                return self._score(state).with_training(stop=stop)
+            case do.Close(corrects):
+                return self._close(state, corrects)
+        raise AssertionError(action)
+
+    def window_task(self, state: TrainState) -> Task:
+        """The task of the present window."""
+        if self._window[0] != (times := state.plan.times[:2]):
+            previous = state.finished[-1].window.ansatz.frozen() if state.finished else None
+            self._window = times, windows.window(self.task, times, previous)
+        return self._window[1]
+
+    def best(self, state: TrainState) -> Ansatz:
+        """The leader, with its best weights."""
+        leader = state.open.leader
+        return leader.ansatz.at(self.machine.get(leader.best_theta))
+
+    def _rng(self) -> np.random.Generator:
+        """The next of the solve's independent random generators."""
+        self._draws += 1
+        return np.random.default_rng([self.method.seed, self._draws])
+
+    def _side_rng(self, state: TrainState) -> np.random.Generator:
+        """A generator for a measurement, which leaves the training as it would have been."""
+        return np.random.default_rng([self.method.seed, state.budget.steps, 1])
+
+    def _optimizer(self, now: Training) -> Optimizer:
+        return self.method.optimizers_for(now.is_large)[now.optimizer]
+
+    def _new_loss(self, state: TrainState, ansatz: Ansatz, like: Collocation) -> Loss:
+        task = self.window_task(state)
+        return Loss(task, ansatz, self.machine, self._rng(), self.method.points, like)
+
+    def loss(self, state: TrainState, candidate: Candidate) -> Loss:
+        """The loss of a candidate, at its points."""
+        loss, at = self._losses.get(id(candidate.ansatz), (None, None))
+        if loss is None:
+            task, rng, own = self.window_task(state), self._side_rng(state), candidate.collocation
+            loss = Loss(task, candidate.ansatz, self.machine, rng, self.method.points, own)
+        elif at is not candidate.collocation:
+            loss.use(candidate.collocation)
+        self._kept(candidate, loss)
+        return loss
+
+    def _kept(self, candidate: Candidate, loss: Loss) -> Candidate:
+        self._losses[id(candidate.ansatz)] = loss, candidate.collocation
+        return candidate
+
+    def _begun(self, now: Training, loss: Loss) -> Candidate:
+        return self._kept(begun(loss, self._optimizer(now), self.policy.growth, self._rng), loss)
+
+    def _step(self, state: TrainState, old: Candidate) -> TrainState:
+        loss, began, budget = self.loss(state, old), self.clock.read(), state.budget
+        new = self._kept(stepped(old, loss, self._optimizer(state.open), self._rng), loss)
+        work = new.work - old.work
+        if old.steps:  # the first step may wait for the compiler
+            budget = budget.timed(work, self.clock.read() - began)
+        budget = budget._replace(steps=budget.steps + 1, work=budget.work + work)
+        return state.with_candidate(old, new, step_work=work)._replace(budget=budget)
+
+    def _score(self, state: TrainState) -> TrainState:
+        for old in state.open.candidates:
+            if old.unscored:
+                loss = self.loss(state, old)
+                new = scored(old, loss, self._optimizer(state.open), self._rng)
+                state = state.with_candidate(old, self._kept(new, loss))
+        return state
+
+    def _open(self, state: TrainState) -> TrainState:
+        plan, task, began = state.plan, self.window_task(state), self.clock.read()
+        start = plan.start and plan.start.renamed()
+        if state.finished and start is None:
+            start = continued(state.finished[-1].window.trained, task)
+        until, room = self.policy.allot(state, len(task.domain.axes) > 1, start is not None)
+        steps, least_trust = state.budget.steps, self.policy.trusts(task)[1]
+        now = Training(steps, until, until, room, plan.scales, start is not None, least_trust)
+        state = self._enter(state._replace(training=now._replace(next_estimate=steps + 1)), start)
+        is_provisional = (
+            plan.is_adaptive and not plan.start and state.open.leader.traits.is_gauss_newton
+        )
+        budget = self._timed(state).budget
+        state = state._replace(budget=budget._replace(setup_seconds=budget.seconds - began))
+        return self._next_optimizer(state.with_training(is_provisional=is_provisional), 0)
+
+    def _enter(self, state: TrainState, start: Ansatz | None) -> TrainState:
+        """Build the first networks. They share one balance, so that their scores compare."""
+        task, now, network = self.window_task(state), state.open, self.method.network
+        if not all(isinstance(first, LevenbergMarquardt) for first in self.method.optimizers[:1]):
+            network = network or optimizers.PLAIN_NETWORK
+        is_new = start is None or not start.fields.keys() >= task.fields.keys()
+        like, candidates = Collocation({}, self.policy.trusts(task)[0]), list[Candidate]()
+        for activation in state.plan.activations[: None if is_new else 1]:
+            ansatz = build(task, now.scales, self._rng(), network, activation, start)
+            if candidates and not ansatz.may_grow:
+                break
+            loss = self._new_loss(state, ansatz, like)
+            like = like._replace(balance=loss.balance)
+            is_large = now.is_large or optimizers.is_too_large(self.method.optimizers, loss)
+            now = now._replace(is_large=is_large)
+            candidates.append(self._begun(now, loss))
+        return state._replace(training=now).with_training(
+            candidates=tuple(candidates),
+            optimizers=len(self.method.optimizers_for(now.is_large)),
+            round=1 if is_new and candidates[0].traits.is_gauss_newton else 0,
+            measured_round=0,
+            measured={},
+        )
+
+    def _next_optimizer(self, state: TrainState, index: int) -> TrainState:
+        """Those that are left share what is left of the window's budget."""
+        now, used = state.open, state.budget.used()
+        until = used + (now.until - used) / (now.optimizers - index)
+        return state.with_training(optimizer=index, optimizer_until=until)
+
+    def _follow(self, state: TrainState, ansatz: Ansatz, trust: float | None = None) -> TrainState:
+        """Go on from the leader with a wider `ansatz`, a lower `trust`, or the next optimiser."""
+        old = state.open.leader
+        like = old.collocation.thinned()._replace(trust=trust or old.collocation.trust)
+        loss = self._new_loss(state, ansatz, like)
+        is_wider = len(ansatz.theta) > old.traits.weights
+        if is_wider:
+            loss.rebalance(self._rng())
+        new = self._begun(state.open, loss)
+        if old.traits.is_gauss_newton and (is_wider or trust):
+            # The damping follows the loss of the soft terms, which is where the steps now go.
+            damping = old.optimizer_state.value * (like.trust / old.collocation.trust) ** 2
+            new = new._replace(optimizer_state=old.optimizer_state._replace(value=damping))
+        return state.with_training(candidates=(new,))
+
+    def _wider(self, state: TrainState) -> Ansatz:
+        leader, best = state.open.leader, self.best(state)
+        inputs = polar(revealed(self.loss(state, leader), leader.best_theta, self._side_rng(state)))
+        growing = [network for network in best.components if network.grows]
+        return widened(best, growing, self.policy.growth, self._rng(), inputs)
+
+    def _rescale(self, state: TrainState, foresee: bool) -> TrainState:
+        now, best, better = state.open, self.best(state), {}
+        measured = rescaling.measure(best, self.window_task(state))
+        if foresee:
+            loss = self.loss(state, now.leader)
+            better = rescaling.foreseen(now.scales, loss, best, self._side_rng(state))
+        if better := self._agree(better or rescaling.corrected(now.scales, measured, now.measured)):
+            scales, count = {**now.scales, **better}, now.rescalings + 1
+            return self._enter(state.with_training(scales=scales, rescalings=count), None)
+        return state.with_training(measured=self._agree(measured), measured_round=now.round)
+
+    def _estimated(
+        self, state: TrainState, task: Task, ansatz: Ansatz, rng: np.random.Generator
+    ) -> tuple[TrainState, Estimate]:
+        leader, budget = state.open.leader, state.budget
+        work = leader.traits.estimate_work
+        hurry = self.policy.must_hurry(self._timed(state), work)
+        found = estimate(task, ansatz, self.loss(state, leader), rng, hurry)
+        return state._replace(budget=budget._replace(work=budget.work + work)), found
+
+    def _estimate(self, state: TrainState) -> TrainState:
+        task, best, leader = self.window_task(state), self.best(state), state.open.leader
+        state, found = self._estimated(state, task, best, self._side_rng(state))
+        fades = state.open.is_provisional and self._agree(windows.error_fades(found.change, task))
+        return state.with_candidate(leader, leader._replace(estimate=found, error_fades=fades))
+
+    def _close(self, state: TrainState, corrects: bool) -> TrainState:
+        now, leader, times = state.open, state.open.leader, state.plan.times
+        loss, losses = self.loss(state, leader), leader.losses
+        window = Window(times[1] if len(times) > 2 else math.inf, self.best(state))
+        # The estimate of a corrected ansatz needs other points and units than the correction had.
+        (rng,) = self._side_rng(state).spawn(1)
+        if corrects and leader.estimate:
+            tried = corrected(window.ansatz, leader.estimate.change, loss, rng)
+            left = tried.redraw(self.machine.put(tried.ansatz.theta), rng)
+            if sum(left.values()) < self.policy.most_left**2 * leader.score:
+                loss, losses, window = tried, left, Window(window.end, tried.ansatz, window.ansatz)
+        if window.uncorrected or state.inherited:
+            task = windows.window(self.task, times[:2], state.inherited)
+            state, found = self._estimated(state, task, window.ansatz, rng)
+        else:
+            state = state if leader.estimate else self._estimate(state)
+            assert state.open.leader.estimate
+            found = state.open.leader.estimate
+        loss.undefined = leader.undefined
+        known = outcome(loss, window.ansatz, found, rng, state.plan.share)
+        assert now.stop
+        finished = (*state.finished, Finished(window, known, leader.score, losses, now.stop))
+        if window.end == math.inf:
+            return state._replace(training=None, finished=finished)
+        scales = rescaling.carried(now.scales, window.ansatz, self.window_task(state), window.end)
+        winner = tuple(own.activation for own in window.ansatz.components if own.grows)[:1]
+        plan = state.plan._replace(
+            scales=self._agree(scales), activations=winner or self.policy.activations
+        )
+        inherited = window.ansatz.frozen().plus(found.change)
+        return state._replace(plan=plan, training=None, finished=finished, inherited=inherited)

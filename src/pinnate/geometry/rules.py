@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
 
 import numpy as np
@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 Array = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 Points = dict[str, Array]
+#: Nodes on [0, 1] and their weights, for a count.
+LineRule = Callable[[int], tuple[Array, Array]]
 Rule = tuple[Points, Array]
 
 _MOST_GAUSS_NODES = 64
@@ -51,6 +53,22 @@ def gauss(n: int) -> tuple[Array, Array]:
     nodes, weights = np.polynomial.legendre.leggauss(n // panels)
     spread = (np.arange(panels)[:, None] + (nodes + 1) / 2) / panels
     return spread.ravel(), np.tile(weights / (2 * panels), panels)
+
+
+def lattice(
+    low: Array, high: Array, counts: Sequence[int], rule: LineRule = gauss
+) -> tuple[Array, Array]:
+    """The tensor product of a rule over a box, whose flat sides get one node."""
+    rules = [
+        rule(n) if b > a else (np.zeros(1), np.ones(1))
+        for a, b, n in zip(low, high, counts, strict=True)
+    ]
+    points, weights = np.empty((len(low), *[len(x) for x, _ in rules])), np.ones(())
+    for k, (nodes, own) in enumerate(rules):
+        width = high[k] - low[k]
+        points[k] = (low[k] + width * nodes).reshape(-1, *[1] * (len(low) - 1 - k))
+        weights = np.multiply.outer(weights, own * (width or 1.0))
+    return points.reshape(len(low), -1), weights.ravel()
 
 
 def tensor_product(rules: Sequence[Rule]) -> Rule:

@@ -42,7 +42,7 @@ def _routine(name: str, dtype: np.dtype) -> Any:
 
 
 @cache
-def _blas() -> Any:
+def blas_threads() -> Any:
     import scipy.linalg  # noqa: F401 (the controller finds only the libraries that are loaded)
     from threadpoolctl import ThreadpoolController
 
@@ -56,9 +56,9 @@ def _factorise(name: str, size: int, *args: Any, **options: Any) -> Any:
     factorisation tens of times slower than one thread is.
     """
     routine, useful = _routine(name, args[-1].dtype), max(1, size // _ROWS_A_THREAD)
-    if all(library.num_threads <= useful for library in _blas().lib_controllers):
+    if all(library.num_threads <= useful for library in blas_threads().lib_controllers):
         return routine(*args, **options)
-    with _blas().limit(limits=useful):
+    with blas_threads().limit(limits=useful):
         return routine(*args, **options)
 
 

@@ -24,5 +24,4 @@ problem = pn.Problem(
     ],
     exact={u: cavity1000.u, v: cavity1000.v},
     name="cavity1000",
-    settings={"seconds": 600},
 )

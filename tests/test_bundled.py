@@ -1,6 +1,6 @@
 """Each bundled problem beats a stated error after a fixed number of steps.
 
-Each bound is 5 to 10 times the release's error, so that it holds on other machines. For a quick row
+Each bound is 5 to 10 times the measured error, so that it holds on other machines. For a network
 that is the worst of two or three seeds. `pytest -m slow` runs the problems that need more time.
 """
 
@@ -14,29 +14,33 @@ import pinnate as pn
 pytestmark = pytest.mark.filterwarnings("ignore:The verdict is:pinnate.PinnateWarning")
 
 FOLDER = Path(__file__).parents[1] / "problems"
-#: The steps, and the bound on the worst field's relative L2 error.
+#: The steps, and the bound on the worst relative error: of a field, or else of a file's `results`.
 QUICK = {
     "burgers": (120, 7e-4),
+    "cantilever": (10, 1e-5),
+    "cavity1000": (20, 3e-3),
     "convection": (120, 8e-5),
-    "elasticity": (30, 2e-4),
+    "cooled_block": (3, 7e-3),
+    "cylinder": (7, 2e-3),
+    "elasticity": (3, 8e-5),
     "heat": (30, 1.5e-6),
-    "helmholtz": (50, 3e-5),
+    "helmholtz": (6, 1.5e-6),
     "inverse_diffusion": (30, 5e-3),
-    "kovasznay": (30, 3e-5),
+    "kovasznay": (7, 3e-7),
     "oscillator_sweep": (30, 3e-5),
-    "poisson": (20, 4e-7),
+    "poisson": (3, 3e-8),
     "poisson5d": (20, 1e-4),
+    "poisson_holes": (5, 4e-6),
     "ritz_poisson": (30, 8e-3),
-    "two_materials": (30, 4e-6),
+    "small_hole": (3, 1e-3),
+    "two_materials": (4, 9e-7),
     "wave": (70, 4e-4),
 }
 SLOW = {
     "allen_cahn": (100, 4e-2),
-    "cavity": (100, 1.3e-2),
-    "cavity1000": (400, 4e-2),
+    "cavity": (9, 1e-7),
     "kdv": (100, 1.5e-2),
     "kuramoto_sivashinsky": (240, 8e-7),
-    "poisson_holes": (150, 4e-2),
     "schrodinger": (200, 3e-3),
 }
 ROWS = QUICK | SLOW
@@ -46,18 +50,22 @@ EARLY = {"kuramoto_sivashinsky": {"t=(0, 1)": "t=(0, 0.125)", '"windows": 24': '
 
 
 def edited(name, changes):
-    """The problem that a user gets by copying the file and replacing these pieces of its text."""
+    """The names that a user gets by copying the file and replacing these pieces of its text."""
     source, scope = (FOLDER / f"{name}.py").read_text("utf-8"), {}
     for old, new in changes.items():
         assert source.count(old) == 1, old
         source = source.replace(old, new)
     exec(source, scope)
-    return scope["problem"]
+    return scope
 
 
-def error(name, problem):
+def error(name, scope):
     steps, _ = ROWS[name]
-    return np.max(list(pn.solve(problem, steps=steps).report.relative_l2.values()))
+    solution = pn.solve(scope["problem"], steps=steps)
+    if "results" in scope:
+        found = scope["results"](solution)
+        return np.max([abs(found[key] / value - 1) for key, value in scope["reference"].items()])
+    return np.max(list(solution.report.relative_l2.values()))
 
 
 def test_every_bundled_problem_has_a_row():
@@ -68,9 +76,8 @@ def test_every_bundled_problem_has_a_row():
     "name", [*QUICK, *[pytest.param(name, marks=pytest.mark.slow) for name in SLOW]]
 )
 def test_a_bundled_problem_beats_its_bound(name):
-    problem = edited(name, EARLY[name]) if name in EARLY else pn.problems.get(name)
     _, bound = ROWS[name]
-    assert error(name, problem) < bound
+    assert error(name, edited(name, EARLY.get(name, {}))) < bound
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,7 @@ ROWS = [
     ["ansatz", "archive", "plot"],
     ["loss"],
     ["estimate"],
-    ["solution"],
+    ["cells", "solution"],
     ["problem"],
     ["train"],
     ["problems"],

@@ -107,7 +107,13 @@ def loaded_block(solution, scope):
     yield weights @ solution("uy", x=2 * nodes, y=1), across
 
 
-@checks("Two materials", steps=50, bound=1e-4)
+@checks("Two materials", steps=3, bound=FLOOR)
+def stepped(solution, scope):
+    rise = np.minimum(Y, 0.5) / 1.38 + np.maximum(Y - 0.5, 0) / 400
+    yield solution("T", x=X, y=Y), 293.15 + 200 * rise
+
+
+@checks("A field for each part", steps=3, bound=FLOOR)
 def layers(solution, scope):
     """The same flux crosses both."""
     yield solution("T1", x=X, y=Y / 2), 293.15 + 200 / 1.38 * Y / 2

@@ -6,6 +6,7 @@ from itertools import islice
 
 import numpy as np
 import pytest
+from cell_problems import l_shape
 
 import pinnate as pn
 from pinnate.optim.base import Descent
@@ -159,3 +160,15 @@ def test_a_large_case_matches_numpy_and_repeats_exactly(cuda, dtype, tolerance):
 def test_the_default_method_reaches_six_digits(cuda):
     report = pn.solve(pn.problems.get("poisson"), device="cuda", steps=150).report
     assert report.verdict == "converged" and report.relative_l2["u"] < 1e-6
+
+
+def test_cells_are_factorised_in_batches_and_match_numpy(cuda):
+    problem, points = l_shape(), {"x": [-0.5, -0.01, 0.4], "y": 0.02}
+    found, expected = (pn.solve(problem, device=d, steps=2) for d in ("cuda", "numpy"))
+    assert (found.report.backend, found.report.ansatz) == ("cuda", "cells")
+    np.testing.assert_allclose(found("u", points), expected("u", points), atol=1e-9)
+
+
+def test_a_level_of_the_tree_takes_few_launches(double):
+    report = pn.solve(l_shape(), device="cuda", steps=3).report
+    assert 0 < double.launches.count("qr") < 2 * report.cells

@@ -60,8 +60,8 @@ def scaled_jump(low, width, size):
     line = Box(x=(low, low + width))
     (a,) = line.coords
     f = Field("f", a)
-    flux = size * np.where(a < low + 0.3 * width, 1, 2) * f.d(a)
-    return Problem(line, [Eq(flux.d(a)), Eq(f, on=line.boundary)])
+    k = size * np.where(a < low + 0.3 * width, 1, 2)
+    return Problem(line, [Eq(k * f.d(a, a) + k.d(a) * f.d(a)), Eq(f, on=line.boundary)])
 
 
 REFUSED = {
@@ -152,15 +152,14 @@ REFUSED = {
         SQUARE, [Eq(dn(T), 0, on=SQUARE.boundary), Eq(T.d(y), 1e-9, on=LID)]
     ),
     # Jumps
-    "jumps at y = 0.5.*Field": lambda: steady(Eq(div(STEP * grad(T)))),
-    "jumps at y = 0.5": lambda: steady(Eq(STEP * laplacian(T) + STEP.d(y) * T.d(y))),
+    "jumps at y = 0.5.*div.*Field": lambda: steady(Eq(STEP * laplacian(T) + STEP.d(y) * T.d(y))),
     "jumps at x = 0.25": lambda: steady(Eq(laplacian(abs(x - 0.25) * T))),
-    "jumps at x = 0.75": lambda: steady(Eq(div((2 + np.sign(x - 0.75)) * grad(T)))),
+    "jumps at x = 0.75": lambda: steady(Eq(laplacian((2 + np.sign(x - 0.75)) * T))),
     "jumps at x = 0.6": lambda: steady(
         Eq(laplacian(interpolate([1, 3, 2], x=[0, 0.6, 1], method="linear") * T))
     ),
     r"jumps at x = 0\.[23]": lambda: steady(
-        Eq(div(np.where(np.hypot(x - 0.3, y - 0.3) < 0.015, 5, 1) * grad(T)))
+        Eq(laplacian(np.where(np.hypot(x - 0.3, y - 0.3) < 0.015, 5, 1) * T))
     ),
     r"z_xx.*jumps at x = 0.5": lambda: Problem(
         LINE, Eq(Field("z", x, transform=lambda n: np.minimum(x, 1 - x) * n).d(x, x), 1)

@@ -3,6 +3,7 @@ import sys
 
 import numpy as np
 import pytest
+from cell_problems import PROBLEMS
 from matplotlib import pyplot as plt
 from matplotlib.collections import LineCollection, PathCollection
 from matplotlib.contour import ContourSet
@@ -303,3 +304,23 @@ def test_an_animated_map_keeps_its_scale(fit, tmp_path):
 def test_importing_pinnate_does_not_import_matplotlib():
     code = "import sys, pinnate; sys.exit('matplotlib' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.filterwarnings("ignore::pinnate.PinnateWarning")
+def test_the_cells_are_coloured_by_their_errors():
+    solution = pn.solve(PROBLEMS["l_shape"](), steps=2)
+    boxes = solution.plot_cells().axes[0].collections[0]
+    assert len(boxes.get_paths()) == solution.report.cells
+    areas = [np.ptp(path.vertices, axis=0).prod() for path in boxes.get_paths()]
+    assert sum(areas) == pytest.approx(3)
+    assert boxes.get_array().max() == max(solution._contents.ansatz.tiling.errors) > 0
+    cut = solution.plot_cells(y=0.5).axes[0]
+    assert sum(np.ptp(line.get_xdata()) for line in cut.lines) == pytest.approx(2)
+
+
+@pytest.mark.filterwarnings("ignore::pinnate.PinnateWarning")
+def test_cells_are_drawn_in_slices_and_a_network_has_none():
+    solution = pn.solve(PROBLEMS["ball"](), steps=1)
+    assert [len(ax.collections[0].get_paths()) for ax in solution.plot_cells().axes] == [1, 1, 1]
+    with pytest.raises(pn.ProblemError, match="has no cells"):
+        pn.solve(PROBLEMS["bratu"](), steps=10, network="global").plot_cells()

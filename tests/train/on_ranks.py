@@ -2,17 +2,21 @@
 
 import sys
 import warnings
+from pathlib import Path
 
 import numpy as np
 from mpi4py import MPI
-from test_corners import l_shape
 
 import pinnate as pn
 from pinnate.ansatz.building import build
 from pinnate.ansatz.scaling import find_scales
+from pinnate.backends.dissection import Dissection
 from pinnate.loss import Loss
 from pinnate.parallel import MpiRanks
 from pinnate.train.settings import Settings
+
+sys.path.append(str(Path(__file__).parents[1]))
+from cell_problems import PROBLEMS
 
 WORLD = MPI.COMM_WORLD
 warnings.simplefilter("ignore", pn.PinnateWarning)
@@ -75,10 +79,27 @@ def limits():
 
 
 def default():
-    """The ranks agree on corners and on the correction, and so hold one function."""
-    solution = pn.solve(l_shape(), steps=60, comm=WORLD)
+    """The ranks agree on the correction, and so hold one function."""
+    solution = pn.solve(pn.problems.get("heat"), steps=30, comm=WORLD)
     assert solution._contents.windows[0].uncorrected and solution.report.relative_l2["u"] < 1e-5
-    assert len(set(WORLD.allgather(float(solution("u", x=-0.1, y=0.2))))) == 1
+    assert len(set(WORLD.allgather(float(solution("u", x=0.1, t=0.2))))) == 1
+
+
+def cells():
+    """Each rank factorises only its own subtrees, and the solution is that of one rank alone."""
+    made, make = [], Dissection._leaf
+    Dissection._leaf = lambda self, leaf: made.append(leaf) or make(self, leaf)
+    for own in (PROBLEMS["l_shape"](), problem()):
+        counts, solutions = [], []
+        for comm in (None, WORLD):
+            solutions.append(pn.solve(own, steps=4, network="cells", comm=comm))
+            counts.append(len(made))
+            made.clear()
+        (a, b), points = solutions, own.domain.sample(50)
+        np.testing.assert_allclose(b("u", points), a("u", points), atol=1e-9)
+        assert WORLD.allgather(str(b.report)) == [str(b.report)] * WORLD.size
+        assert WORLD.allreduce(counts[1]) == counts[0]
+        assert b.report.cells == 1 or counts[1] < 0.75 * counts[0]
 
 
 def _message(run):

@@ -12,7 +12,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::pinnate.PinnateWarning")
 
 @pytest.fixture(scope="module")
 def poisson():
-    return pn.solve(pn.problems.get("poisson"), steps=40)
+    return pn.solve(pn.problems.get("poisson"), network="global", steps=40)
 
 
 def gain(solution, problem):
@@ -53,7 +53,7 @@ def test_a_transform_holds_and_an_unknown_is_corrected_too():
     u = pn.Field("u", x, transform=lambda n: k + x * np.exp(n))
     terms = [pn.Eq(u.d(x), u), pn.Eq(u, 2 * np.e, on=domain.at(x=1))]
     problem = pn.Problem(domain, terms, exact={u: 2 * np.exp(x)})
-    solution = pn.solve(problem, steps=10)
+    solution = pn.solve(problem, network="global", steps=10)
     assert gain(solution, problem) > 30
     assert solution(u, x=0) == pytest.approx(solution[k], abs=1e-15)
     assert abs(solution[k] - 2) < 0.03 * abs(solution._contents.windows[0].trained.value("k") - 2)
@@ -68,7 +68,7 @@ def test_each_window_is_corrected_and_the_estimate_spans_them():
 
 @pytest.mark.parametrize("settings", [{"network": (12, 12)}, {"tolerance": 1e-3}])
 def test_a_chosen_network_or_a_met_tolerance_is_left_as_it_is(settings):
-    solution = pn.solve(pn.problems.get("poisson"), steps=40, **settings)
+    solution = pn.solve(pn.problems.get("poisson"), steps=40, **{"network": "global"} | settings)
     assert solution.report.verdict == "converged"
     assert solution._contents.windows[0].uncorrected is None
 
@@ -81,6 +81,6 @@ def test_a_change_that_the_terms_do_not_bear_out_is_dropped(monkeypatch):
         return corrected(ansatz, change.plus(change), like, rng)
 
     monkeypatch.setattr(trainer, "corrected", spoilt)
-    solution = pn.solve(pn.problems.get("poisson"), steps=40)
+    solution = pn.solve(pn.problems.get("poisson"), network="global", steps=40)
     assert len(tried) == 1
     assert solution._contents.windows[0].uncorrected is None

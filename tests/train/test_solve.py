@@ -60,7 +60,7 @@ def test_seconds_end_it():
 
 
 def test_tolerance_ends_it_early():
-    loose, tight = (pn.solve(rod(), tolerance=tolerance).report for tolerance in (1e-4, 1e-9))
+    loose, tight = (pn.solve(rod(), tolerance=t, network="global").report for t in (1e-4, 1e-9))
     assert loose.stop_reason == tight.stop_reason == "tolerance reached"
     assert loose.steps < tight.steps
     assert loose.relative_l2["u"] < 1e-4 and tight.relative_l2["u"] < 1e-9

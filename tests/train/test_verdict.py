@@ -14,7 +14,7 @@ from pinnate import optim
     [("poisson", 4), ("poisson", 24), ("heat", 12), ("elasticity", 16), ("ritz_poisson", 16)],
 )
 def test_the_estimate_is_close_to_the_true_error(name, steps):
-    report = pn.solve(pn.problems.get(name), steps=steps).report
+    report = pn.solve(pn.problems.get(name), steps=steps, network="global").report
     for field, error in report.relative_l2.items():
         assert 1 / 3 < report.estimated_error[field] / error < 3
 

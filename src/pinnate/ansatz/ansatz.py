@@ -13,7 +13,6 @@ from .. import graph as g
 from ..ad.channels import Channels
 from ..expr import coordinate_node
 from ..graph import Node
-from ..pde.corners import Corner
 from ..pde.symbols import unknown_node
 from .collapse import collapse
 
@@ -30,11 +29,6 @@ class FieldGraph(NamedTuple):
     inner: tuple[Node, ...]
     size: float
 
-    def resolved(self, corners: Sequence[Corner]) -> list[Corner]:
-        """Those of the `corners` whose features it reads."""
-        nodes = set(g.walk(self.inner)) if corners else ()
-        return [corner for corner in corners if corner.features[-1] in nodes]
-
 
 class Perceptron(NamedTuple):
     """A plain network within the graphs, on inputs that are any functions of the coordinates."""
@@ -46,6 +40,26 @@ class Perceptron(NamedTuple):
     weights: tuple[Node, ...]
     #: False if the user chose its size.
     grows: bool = False
+
+
+class Cell(NamedTuple):
+    """A box in the order of the domain's axes, with the degree of its features along each."""
+
+    low: tuple[float, ...]
+    high: tuple[float, ...]
+    degrees: tuple[int, ...]
+
+
+class Tiling(NamedTuple):
+    """The cells within the graphs, with each one's part of the estimated error, and their weights.
+
+    They lie on top of a frozen network with so many weights, if that is not 0.
+    """
+
+    cells: tuple[Cell, ...]
+    errors: tuple[float, ...]
+    weights: int
+    beneath: int = 0
 
 
 @dataclass(frozen=True)
@@ -61,6 +75,7 @@ class Ansatz:
     unknowns: Mapping[str, Node]
     weights: Mapping[Node, np.ndarray]
     components: tuple[Perceptron, ...] = ()
+    tiling: Tiling | None = None
 
     @cached_property
     def theta(self) -> np.ndarray:
@@ -76,6 +91,17 @@ class Ansatz:
     def spans(self) -> dict[Node, range]:
         ends = np.cumsum([w.size for w in self.weights]).tolist()
         return {w: range(end - w.size, end) for w, end in zip(self.weights, ends, strict=True)}
+
+    @property
+    def kind(self) -> str:
+        if self.tiling is None:
+            return "global"
+        return "global and cells" if self.tiling.beneath else "cells"
+
+    @property
+    def size(self) -> int:
+        """The number of weights that were trained."""
+        return len(self.theta) + (self.tiling.weights + self.tiling.beneath if self.tiling else 0)
 
     @property
     def may_grow(self) -> bool:

@@ -11,7 +11,6 @@ from .. import graph as g
 from ..errors import ProblemError
 from ..graph import Node
 from ..nn import Module
-from ..pde.corners import polar
 from ..pde.symbols import Field, Unknown, readings
 from ..pde.task import Task
 from .ansatz import Ansatz, FieldGraph, Perceptron
@@ -37,7 +36,8 @@ def checked_network(network: Any) -> Any:
     if widths.dtype.kind != "i" or widths.ndim != 1 or (widths < 1).any():
         raise ProblemError(
             "network is a tuple of hidden widths such as (20, 20), or a callable (n_in, n_out, "
-            f"rng=...) that returns a module, such as nn.MLP. It cannot be {network!r}."
+            'rng=...) that returns a module, such as nn.MLP. For solve, it may also be "cells" or '
+            f'"global". It cannot be {network!r}.'
         )
     hidden = tuple(widths.tolist())
     size = sum(hidden) + sum(m * n for m, n in zip(hidden, hidden[1:], strict=False))
@@ -77,20 +77,28 @@ def _highest_order(task: Task, fields: Sequence[Field]) -> tuple[int, str]:
     return order, f"{field} in the term {term!r}"
 
 
-def _function(field: Field, inner: Sequence[Node], size: float) -> FieldGraph:
+def field_graph(field: Field, inner: Sequence[Node], size: float) -> FieldGraph:
     return FieldGraph(field.names, field.apply_transform(inner), tuple(inner), size)
 
 
-def _scaled(field: Field, raw: Sequence[Node], scale: Scale) -> FieldGraph:
+def scaled_field(field: Field, raw: Sequence[Node], scale: Scale) -> FieldGraph:
     if field.positive:
         typical = scale.offset[0] if scale.offset[0] > 0 else scale.size
         inner = [g.mul(typical, g.apply("exp", g.mul(min(scale.size / typical, 1.0), raw[0])))]
     else:
         inner = [g.add(c, g.mul(scale.size, n)) for c, n in zip(scale.offset, raw, strict=True)]
-    return _function(field, inner, scale.size)
+    return field_graph(field, inner, scale.size)
 
 
-def _unknown(unknown: Unknown, scale: Scale, weight: Node) -> Node:
+def outputs_of(field: Field, inner: np.ndarray, scale: Scale) -> np.ndarray:
+    """The outputs from which `scaled_field` makes these values, a row for each part."""
+    if not field.positive:
+        return (inner - np.array(scale.offset)[:, None]) / scale.size
+    typical = scale.offset[0] if scale.offset[0] > 0 else scale.size
+    return np.log(np.maximum(inner / typical, 1e-300)) / min(scale.size / typical, 1.0)
+
+
+def scaled_unknown(unknown: Unknown, scale: Scale, weight: Node) -> Node:
     (guess,) = scale.offset
     if not unknown.positive:
         return g.add(guess, g.mul(scale.size, weight))
@@ -115,7 +123,7 @@ def build(
     weights: Weights = dict(start.weights)
     components = list(start.components)
     functions = {
-        name: _function(task.fields[name], old.inner, old.size)
+        name: field_graph(task.fields[name], old.inner, old.size)
         for name, old in start.fields.items()
         if name in task.fields
     }
@@ -129,7 +137,6 @@ def build(
             outputs, own = traced(chosen, inputs, count, order, rng, owner)
         else:
             hidden = chosen or _first_widths(len(fields[0].names), count, len(groups))
-            inputs += polar(c for c in task.corners if c.is_certain and not chosen)
             plain, own = perceptron(inputs, hidden, count, "tanh" if chosen else activation, rng)
             components.append(plain._replace(grows=not chosen))
             outputs = plain.outputs
@@ -137,14 +144,16 @@ def build(
         left = iter(outputs)
         for field in fields:
             raw = [next(left) for _ in range(field.part_count)]
-            functions[field.name] = _scaled(field, raw, scales[field.name])
+            functions[field.name] = scaled_field(field, raw, scales[field.name])
     unknowns = {}
     for name, unknown in task.unknowns.items():
         weight = g.variable()
         weights[weight] = np.zeros(())
-        unknowns[name] = _unknown(unknown, scales[name], weight)
+        unknowns[name] = scaled_unknown(unknown, scales[name], weight)
     functions = {name: functions[name] for name in task.fields}
-    return Ansatz(functions, unknowns, weights, tuple(components)).pruned()
+    ansatz = Ansatz(functions, unknowns, weights, tuple(components)).pruned()
+    # Cells are frozen in a solution, so a network that starts from them is added on top.
+    return supplemented(ansatz, task, rng, grows=True) if start.tiling else ansatz
 
 
 def widened(
@@ -152,18 +161,16 @@ def widened(
     networks: Sequence[Perceptron],
     factor: float,
     rng: np.random.Generator,
-    inputs: tuple[Node, ...] = (),
 ) -> Ansatz:
     """The same functions, with `factor` times as many units in each layer of `networks`.
 
-    The new units are random, and at first the old ones do not listen to them, nor to the
-    further `inputs`.
+    The new units are random, and at first the old ones do not listen to them.
     """
     weights, components = dict(ansatz.weights), list(ansatz.components)
     replacements: dict[Node, Node] = {}
     for old in networks:
         hidden = [max(width + 1, round(width * factor)) for width in hidden_widths(old)]
-        new, own = perceptron(old.inputs + inputs, hidden, len(old.outputs), old.activation, rng)
+        new, own = perceptron(old.inputs, hidden, len(old.outputs), old.activation, rng)
         for before, after in zip(old.weights, new.weights, strict=True):
             own[after][..., : before.shape[-1]] = 0
             own[after][tuple(map(slice, before.shape))] = weights[before]
@@ -173,19 +180,21 @@ def widened(
     return replace(ansatz, weights=weights, components=tuple(components)).substituted(replacements)
 
 
-def supplemented(ansatz: Ansatz, task: Task, rng: np.random.Generator) -> Ansatz:
+def supplemented(
+    ansatz: Ansatz, task: Task, rng: np.random.Generator, grows: bool = False
+) -> Ansatz:
     """The same functions, with a silent plain network added to those that have none."""
     outputs = {node for network in ansatz.components for node in network.outputs}
     functions, weights, components = dict(ansatz.fields), dict(ansatz.weights), []
     for name, old in ansatz.fields.items():
         if outputs.isdisjoint(g.walk(old.inner)):
             hidden = _first_widths(len(old.names), len(old.inner), len(ansatz.fields))
-            inputs = features(task.axes_of(name)) + polar(old.resolved(task.corners))
+            inputs = features(task.axes_of(name))
             new, own = perceptron(inputs, hidden, len(old.inner), "sin", rng)
             own[new.weights[-2]][:] = 0
             pairs = zip(old.inner, new.outputs, strict=True)
             inner = [g.add(part, g.mul(old.size, extra)) for part, extra in pairs]
-            functions[name] = _function(task.fields[name], inner, old.size)
+            functions[name] = field_graph(task.fields[name], inner, old.size)
             weights |= own
-            components.append(new)
+            components.append(new._replace(grows=grows))
     return Ansatz(functions, ansatz.unknowns, weights, (*ansatz.components, *components))

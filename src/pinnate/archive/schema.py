@@ -4,7 +4,7 @@ A name here is a key of the format, so none may change. A `Node` or a `Region` i
 number. A key whose default is None is left out while it has that value.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -14,6 +14,9 @@ from ..graph import Node
 
 Nodes = tuple[Node, ...]
 Figures = dict[str, float]
+
+#: No cell comes near this degree. A file that claims it would cost any amount of memory as a start.
+_MOST_DEGREE = 32
 
 
 def require(condition: object, fault: str) -> None:
@@ -65,6 +68,10 @@ class ReportRecord:
     unknowns: Figures
     stderr: Figures
     notes: tuple[str, ...]
+    ansatz: str = "global"
+    weights: int = 0
+    cells: int = 0
+    jumps: Figures = field(default_factory=dict)
 
 
 @dataclass
@@ -164,11 +171,33 @@ class NetworkRecord:
 
 
 @dataclass
+class CellsRecord:
+    """The arrays have a row for each cell."""
+
+    low: np.ndarray
+    high: np.ndarray
+    degrees: np.ndarray
+    errors: np.ndarray
+    weights: int
+    beneath: int
+
+    def __post_init__(self) -> None:
+        _require_columns("the cells", [self.errors])
+        fits = self.low.shape == self.high.shape == self.degrees.shape and self.low.ndim == 2
+        require(fits and len(self.low) == len(self.errors), "the cells have the wrong shape")
+        is_proper = self.degrees.dtype.kind == "i" and (self.low < self.high).all()
+        require(
+            is_proper and np.isin(self.degrees, range(_MOST_DEGREE)).all(), "a cell is impossible"
+        )
+
+
+@dataclass
 class AnsatzRecord:
     weights: Nodes
     fields: dict[str, FieldGraphRecord]
     unknowns: dict[str, tuple[Node]]
     networks: list[NetworkRecord] | None = None
+    cells: CellsRecord | None = None
 
 
 @dataclass(kw_only=True)

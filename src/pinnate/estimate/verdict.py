@@ -18,6 +18,9 @@ from .error import Estimate
 CONVERGED, _FAILED = 1e-3, 0.1
 #: The same for the balanced residuals, which are free of units.
 _SMALL_RESIDUAL, _LARGE_RESIDUAL = 1e-3, 0.1
+#: Cells close in on singular points, where a residual stays large on a tiny set. Their estimate
+#: counts it, so there the residual need only show that the terms do not contradict each other.
+_SMALL_ON_CELLS = 3e-2
 #: Noise does not put data this many sigmas from the fit on average.
 _MOST_SIGMAS = 5
 #: Without sigmas, a fit is doubted if it leaves this share of the spread of more than a few values.
@@ -40,11 +43,23 @@ class Outcome(NamedTuple):
     stderr: Mapping[str, float]
     #: A term that turned NaN where training wanted to go.
     undefined: str | None
+    #: By field, the root mean square of its jumps between cells.
+    jumps: Mapping[str, float] = {}
 
     @property
     def error(self) -> float:
         """The largest estimated relative error."""
         return max((own.relative for own in self.accuracy.values()), default=0.0)
+
+    @property
+    def fault(self) -> float:
+        """The error, or the largest balanced residual if that says the terms are not met."""
+        residual = max((own.balanced for own in self.misfits.values()), default=0.0)
+        return max(self.error, residual if residual > _LARGE_RESIDUAL else 0.0)
+
+    @property
+    def is_trivial(self) -> bool:
+        return all(own.is_zero for name, own in self.accuracy.items() if name not in self.stderr)
 
 
 class Judgement(NamedTuple):
@@ -141,9 +156,10 @@ def judge(task: Task, outcomes: Sequence[Outcome], tolerance: float, advice: str
     term, (_, residual, where) = max(misfits, key=lambda pair: pair[1].balanced)
     error = max((own.relative for own in accuracy.values() if not own.is_loose), default=0.0)
     notes = list(_doubts(task, accuracy, outcomes[-1]))
+    small = _SMALL_ON_CELLS if outcomes[-1].jumps else _SMALL_RESIDUAL
     if math.isinf(residual):
         notes = [f"The term {term!r} is not finite{where}. {NOT_FINITE_CURE}"]
-    elif error > min(tolerance, CONVERGED) or residual > _SMALL_RESIDUAL:
+    elif error > min(tolerance, CONVERGED) or residual > small:
         note = (
             f"The estimated relative error is {error:.1e}." if error else "The terms are not met."
         )

@@ -1,14 +1,11 @@
 """Collocation points: even ones, and ones that follow the residual."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
-from ..ansatz import Ansatz
 from ..ansatz.pointwise import Inputs
-from ..pde import Residual, Task
-from ..pde.corners import Corner, crowded
+from ..pde import Residual
 from ..pde.task import draw_inputs
 
 #: Points that follow the residual are picked from this many times the training points, or at
@@ -22,21 +19,13 @@ _TURNOVER = 0.25
 class Sampler:
     """The points of one term: `count` of a region, or a finite set or a table whole."""
 
-    def __init__(self, term: Residual, count: int, ansatz: Ansatz, task: Task) -> None:
+    def __init__(self, term: Residual, count: int) -> None:
         self._term, self.count, region = term, count, term.region
         self.is_fixed = region is None or not region.dimension
-        #: The corners that shape the training of the term: those that all the fields resolve.
-        self.corners: Sequence[Corner] = () if self.is_fixed else task.corners
-        for field in ansatz.fields.values():
-            self.corners = field.resolved(self.corners)
-        self._own_corners = [c for c in self.corners if region and region.contains(c.point)]
 
     def even(self, count: int, rng: np.random.Generator) -> tuple[Inputs, int]:
         """New points, and how many."""
-        inputs, count = draw_inputs(self._term, count, rng)
-        if self._own_corners and self._term.region is not None:
-            inputs = crowded(inputs, self._term.region, self._own_corners, rng)
-        return inputs, count
+        return draw_inputs(self._term, count, rng)
 
     def candidates(self, rng: np.random.Generator) -> tuple[Inputs, int]:
         return self.even(max(self.count, min(_CANDIDATES * self.count, _MOST_CANDIDATES)), rng)

@@ -11,7 +11,6 @@ from ..backends.base import Array
 from ..errors import TrainingError
 from ..parallel import Machine
 from ..pde import Residual, Task
-from ..pde.corners import tapered
 from ..pde.task import NOISE, draw_inputs, nudged, place
 from .sampler import Sampler
 from .term import NOT_FINITE_CURE, Balance, Misfit, Sample
@@ -40,8 +39,8 @@ class Squares:
         self.terms, self.count, self._machine, self._task = terms, count, machine, task
         self.owners: Sequence[Residual] = [term for term in terms for _ in term.rows]
         self.is_soft = terms[0].kind == "data"
-        self.sampler = Sampler(terms[0], count, ansatz, task)
-        rows = ansatz.realise([tapered(r, self.sampler.corners) for t in terms for r in t.rows])
+        self.sampler = Sampler(terms[0], count)
+        rows = ansatz.realise([row for term in terms for row in term.rows])
         self.function = PointFunction(rows, ansatz.parameters, machine.backend, machine.dtype)
         self.factors = np.ones(len(rows))
         self._followers: Inputs = {}

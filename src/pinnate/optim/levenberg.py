@@ -68,7 +68,7 @@ class LevenbergMarquardt:
         gradient, step = corrector(model.residuals, theta * 0)
         predicted = damping * float(step @ step) - float(gradient @ step)
         best, lowest, misses = theta, math.inf, 0
-        mixer = _Anderson()
+        mixer = Anderson()
         for left in range(self.corrections, -1, -1):
             candidate = theta + step
             value, residuals = model.evaluate(candidate)
@@ -83,7 +83,7 @@ class LevenbergMarquardt:
         return best, lowest, (model.loss - lowest) / predicted if predicted > 0 else 0.0
 
 
-class _Anderson:
+class Anderson:
     """Mixes the iterates so far, so that the correction is least in the norm of JᵀJ + λ."""
 
     def __init__(self) -> None:

@@ -16,12 +16,20 @@ from ..geometry import Region
 from ..graph import Node
 
 
+class Flux(NamedTuple):
+    """A part `factor` · ∂ `operand` / ∂ `axis` of a row, whose operand may jump."""
+
+    factor: Node
+    operand: Node
+    axis: str
+
+
 @dataclass(frozen=True, eq=False)
 class Residual:
     """A term as `rows` that should vanish (or, for "minimize", the one value to lower).
 
     They are evaluated on `region`; or on the rows of `columns`, for data; or once, if they depend
-    on no coordinate.
+    on no coordinate. Where a coefficient jumps, each of the `fluxes` must balance across the jump.
     """
 
     name: str
@@ -32,6 +40,7 @@ class Residual:
     has_sigma: bool
     weight: float
     points: int | None
+    fluxes: tuple[Sequence[Flux], ...] = ()
 
 
 class Expanded(NamedTuple):

@@ -16,7 +16,7 @@ from ..expr.expansion import Expansion, describe_shape
 from ..expr.scalar import Tensor, is_zero, tensor
 from ..geometry import Domain, Region
 from ..graph import Node
-from .residuals import Residual, finished, real_parts
+from .residuals import Flux, Residual, finished, real_parts
 from .symbols import Field, Unknown, readings, sought_in
 from .terms import Data, Eq, Term, described, placed
 
@@ -61,6 +61,7 @@ class Statement:
         self.expansion = Expansion(domain.axes)
         self.columns: dict[Node, np.ndarray] = {}
         self.region: Region | None = None
+        self.fluxes: tuple[Sequence[Flux], ...] = ()
         self.kind: Literal["equation", "data", "minimize"]
         try:
             values = [self.expansion(e.tree) for e in term.expressions]
@@ -115,6 +116,7 @@ class Statement:
             has_sigma,
             term.weight,
             term.points,
+            self.fluxes,
         )
 
     def _equation(self, term: Eq, lhs: Tensor, rhs: Tensor) -> tuple[Node, ...]:

@@ -10,7 +10,6 @@ from ..expr import Axis, coordinate_node, names_read
 from ..geometry import Region
 from ..graph import Node
 from .checks import probe
-from .corners import Corner
 from .residuals import Residual
 from .symbols import Field, Unknown
 
@@ -29,8 +28,6 @@ class Task:
     residuals: tuple[Residual, ...]
     #: How fine a rule the integrals in equations and data get.
     quadrature_level: int = 0
-    #: The points at which the solution is singular, or may be.
-    corners: tuple[Corner, ...] = ()
 
     @property
     def time(self) -> Axis | None:

@@ -104,6 +104,31 @@ def plot_residual(self: Solution, name: Any = None, /, ax: Any = None, **fixed: 
     return draw_quantities(maps, choices, ax, _title(self._contents), extra)
 
 
+def plot_cells(self: Solution, /, ax: Any = None, **fixed: Any) -> Figure:
+    """A figure of the cells, each coloured by its estimated part in the relative error.
+
+    It needs a solution on cells: see `report.ansatz`. The arguments are those of `plot`.
+
+    >>> import pinnate as pn
+    >>> solution = pn.solve(pn.problems.get("poisson"), steps=3)
+    >>> len(solution.plot_cells().axes[0].collections[0].get_paths()) == solution.report.cells
+    True
+    """
+    from ..plot.figures import draw_quantities
+    from ..plot.tiles import Tiles, tile_panels
+
+    _, ax, choices = _arguments(self._contents, None, ax, fixed)
+    if (tiling := self._contents.ansatz.tiling) is None:
+        raise ProblemError(
+            "This solution has no cells: it is one global network. Look at plot_residual(), or "
+            'solve with network="cells".'
+        )
+    low, high = (np.array([cell[end] for cell in tiling.cells]) for end in (0, 1))
+    tiles = Tiles(self._contents.task.domain, low, high, np.array(tiling.errors))
+    panels = tile_panels(tiles, choices)
+    return draw_quantities([], choices, ax, _title(self._contents), panels)
+
+
 def plot_history(self: Solution, ax: Any = None) -> Figure:
     """A figure of each term's loss by step, and beside it the error where that is known.
 
@@ -222,6 +247,7 @@ def pictures_of(solution: Solution) -> dict[str, Callable[[], Figure]]:
         ("solution", task.fields, solution.plot),
         ("error", solution._contents.exact, solution.plot_error),
         ("residual", any(t.kind != "minimize" for t in task.residuals), solution.plot_residual),
+        ("cells", solution._contents.ansatz.tiling, solution.plot_cells),
         ("history", len(solution.history), solution.plot_history),
     ]
     return {name: draw for name, applies, draw in pictures if applies}

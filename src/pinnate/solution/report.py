@@ -17,7 +17,9 @@ class Report:
     `verdict` is "converged", "doubtful" or "failed", and `notes` gives the doubts in words.
     `residuals` holds the root mean square of each term at fresh points, in the term's own units.
     `estimated_error` is the relative L2 error of each field, estimated without a reference.
-    `relative_l2` and `max_error` are for the fields whose exact solution was given.
+    `relative_l2` and `max_error` are for the fields whose exact solution was given. `ansatz` is
+    "global", "cells" or "global and cells", with so many `weights` and `cells`. `jumps` holds the
+    root mean square of each field's jumps between cells.
     """
 
     verdict: str
@@ -32,6 +34,10 @@ class Report:
     unknowns: dict[str, float] = field(default_factory=dict)
     stderr: dict[str, float] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    ansatz: str = "global"
+    weights: int = 0
+    cells: int = 0
+    jumps: dict[str, float] = field(default_factory=dict)
 
     def _lines(self) -> Iterator[tuple[str, str]]:
         for name, error in self.estimated_error.items():
@@ -39,12 +45,19 @@ class Report:
             if name in self.relative_l2:
                 text += f", relative L2 error {self.relative_l2[name]:.1e}"
                 text += f", max error {self.max_error[name]:.1e}"
+            if self.jumps.get(name):
+                text += f", jumps {self.jumps[name]:.1e}"
             yield name, text
         for name, value in self.unknowns.items():
             spread = self.stderr[name]
             yield name, f"{value:.10g}" + ("" if np.isnan(spread) else f" +- {spread:.2g}")
         for name, residual in self.residuals.items():
             yield name, f"residual {residual:.1e}"
+        if self.weights:
+            network = "a global network"
+            cells = f"{self.cells:,} cell{'s' if self.cells > 1 else ''}"
+            words = {"global": network, "cells": cells}.get(self.ansatz, f"{network} and {cells}")
+            yield "ansatz", f"{words}, with {self.weights:,} weights"
 
     def __str__(self) -> str:
         lines = list(self._lines())

@@ -5,8 +5,11 @@ from itertools import pairwise
 from math import inf, isfinite
 from typing import Any
 
+import numpy as np
+
 from .. import graph as g
 from ..ansatz import Ansatz, FieldGraph, Perceptron
+from ..ansatz.ansatz import Cell, Tiling
 from ..ansatz.windows import Window
 from ..archive import GraphReader, GraphWriter, schema
 from ..archive.schema import require
@@ -62,7 +65,20 @@ def _ansatz_record(ansatz: Ansatz) -> schema.AnsatzRecord:
         {name: schema.FieldGraphRecord(*field) for name, field in ansatz.fields.items()},
         {name: (node,) for name, node in ansatz.unknowns.items()},
         [schema.NetworkRecord(*network) for network in ansatz.components],
+        _cells_record(ansatz.tiling) if ansatz.tiling else None,
     )
+
+
+def _cells_record(tiling: Tiling) -> schema.CellsRecord:
+    low, high, degrees = map(np.array, zip(*tiling.cells, strict=True))
+    return schema.CellsRecord(low, high, degrees, np.array(tiling.errors), *tiling[2:])
+
+
+def _tiling(record: schema.CellsRecord, task: Task) -> Tiling:
+    require(record.low.shape[1] == len(task.domain.axes), "the cells do not fit the domain")
+    rows = zip(record.low.tolist(), record.high.tolist(), record.degrees.tolist(), strict=True)
+    cells = tuple(Cell(*map(tuple, row)) for row in rows)
+    return Tiling(cells, tuple(record.errors.tolist()), record.weights, record.beneath)
 
 
 def contents_of(document: Mapping[str, Any]) -> Contents:
@@ -144,7 +160,9 @@ def _ansatz(record: schema.AnsatzRecord, task: Task, reader: GraphReader) -> Ans
     # These only let a network grow, so one of a kind that came later can be done without.
     known = [own for own in record.networks or [] if own.activation in ("tanh", "sin")]
     networks = tuple(_network(own, weights, coordinates, reader) for own in known)
-    return Ansatz(fields, unknowns, weights, networks)
+    return Ansatz(
+        fields, unknowns, weights, networks, _tiling(record.cells, task) if record.cells else None
+    )
 
 
 def _network(

@@ -38,6 +38,7 @@ class Solution:
 
     plot, animate = pictures.plot, pictures.animate
     plot_error, plot_residual = pictures.plot_error, pictures.plot_residual
+    plot_cells = pictures.plot_cells
     plot_history = pictures.plot_history
 
     def __init__(self, contents: Contents) -> None:

@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 
+from ..ansatz import Ansatz
 from .budget import Stop
-from .state import Plan, TrainState
+from .refinement import CellAction
+from .state import Plan, Scales, TrainState
 
 
 @dataclass
@@ -11,6 +13,16 @@ class Open:
     """Begin the first window of `plan`, in place of any that is under way."""
 
     plan: Plan
+
+
+@dataclass
+class Tile:
+    """Use cells `until` a share of the budget: from `start`, or on top of it if `is_added`."""
+
+    scales: Scales
+    start: Ansatz | None
+    is_added: bool
+    until: float
 
 
 @dataclass
@@ -80,4 +92,4 @@ class Finish:
 
 Action = (
     Open | Step | Score | EstimateError | Rescale | LowerTrust | Widen | NextOptimizer | Note | End
-) | (Close | Finish)
+) | (Close | Finish | Tile | CellAction)

@@ -32,6 +32,7 @@ class Stop(Enum):
     STALLED = "no further progress"
     ROUNDING = "residuals at rounding"
     NOT_FINITE = "loss not finite"
+    MEMORY = "memory limit"
     CHECKPOINT = "checkpoint"
     OWN_LOOP = "your own loop"
 

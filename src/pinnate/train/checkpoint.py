@@ -26,7 +26,7 @@ from .state import Candidate, TrainState
 
 #: The layout of `TrainState`: raise it with any change there. From a checkpoint of another layout,
 #: a solve goes on with the solution alone, and with the keys "budget" and "plan", which all have.
-_LAYOUT = 2
+_LAYOUT = 3
 #: Saves are at least this many seconds apart, and take at most this share of the time.
 _SECONDS, _SHARE = 2.0, 0.05
 #: The points of each term that a fingerprint takes in.
@@ -57,7 +57,13 @@ def _optimizer_words(optimizer: Any) -> Any:
 
 def _network_words(network: Any) -> str:
     """A callable has no name that is safe to compare, so all of them count as one."""
-    return "callable" if callable(network) else str(checked_network(network))
+    return (
+        "callable"
+        if callable(network)
+        else network
+        if isinstance(network, str)
+        else str(checked_network(network))
+    )
 
 
 def fingerprint(task: Task, settings: Settings) -> str:
@@ -186,6 +192,8 @@ class Checkpoint:
 
     def _moved(self, state: TrainState, move: Any, repack: Any) -> TrainState:
         """`state` with its candidates' arrays taken to the host, or to the device."""
+        if state.training is None:
+            return state
         optimizer = self._method.optimizers_for(state.open.is_large)[state.open.optimizer]
 
         def moved(own: Candidate) -> Candidate:

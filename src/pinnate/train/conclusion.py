@@ -18,15 +18,18 @@ from .windows import obstacle
 
 #: The errors in a report are measured at this many points.
 _POINTS = 8192
+_OUT_OF_MEMORY = "Finer cells would need more memory than there is, so refinement stopped here."
 _UNFINISHED = "This solve had not ended. Repeat the call, with the same checkpoint=, to go on."
 
 
 def _advice(stop: Stop, task: Task, settings: Settings) -> str:
     if stop in (Stop.STALLED, Stop.ROUNDING, Stop.NOT_FINITE):
         cures = ["another seed=", "a check that the terms agree with each other"]
+    elif stop is Stop.MEMORY:
+        cures = ["a machine with more memory"]
     else:
         cures = ["a larger budget (seconds= or steps=)"]
-    if settings.network is not None or settings.points is not None or settings.optimizer:
+    if settings.method().network is not None or settings.points is not None or settings.optimizer:
         cures.append("the default network, points and optimizer")
     if not obstacle(task):
         cures.append("more windows=")
@@ -49,6 +52,9 @@ def unfinished(
         unknowns={name: last.value(name) for name in task.unknowns},
         stderr=dict.fromkeys(task.unknowns, math.nan),
         notes=(_UNFINISHED,),
+        ansatz=last.kind,
+        weights=sum(window.ansatz.size for window in windows),
+        cells=len(last.tiling.cells) if last.tiling else 0,
     )
     return Contents(
         problem.name and str(problem.name), task, problem.exact, windows, report, history
@@ -68,7 +74,7 @@ def concluded(
     report = replace(
         contents.report,
         verdict=found.verdict.value,
-        notes=found.notes,
+        notes=(*found.notes, _OUT_OF_MEMORY) if stop is Stop.MEMORY else found.notes,
         residuals=found.residuals,
         estimated_error=found.estimated_error,
         stop_reason=stop.value,
@@ -76,5 +82,6 @@ def concluded(
         relative_l2=relative,
         max_error=largest,
         stderr=dict(outcomes[-1].stderr),
+        jumps=dict(outcomes[-1].jumps),
     )
     return replace(contents, report=report)

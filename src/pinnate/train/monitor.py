@@ -3,7 +3,7 @@
 import signal
 import sys
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -17,8 +17,9 @@ from ..solution.exact import Comparison
 from ..solution.report import Row
 from . import actions as do
 from .budget import Stop
+from .refinement import Keep, Solve
 from .settings import Settings
-from .state import Candidate, Losses, TrainState
+from .state import Losses, TrainState
 from .trainer import Trainer
 
 #: The history's errors cost time, so between its rows at least this share of the steps passes.
@@ -72,7 +73,7 @@ class Monitor:
         try:
             if defers:
                 signal.signal(signal.SIGINT, interrupt)
-            if state.training:
+            if state.is_running:
                 self._begin_window(state)
             yield
             if self._bar is not None and not self._is_halted:
@@ -85,19 +86,38 @@ class Monitor:
 
     def observe(self, action: do.Action, state: TrainState) -> TrainState:
         """`state`, which `action` has led to, with a halt if the user wants one."""
-        if isinstance(action, do.Open):
+        if isinstance(action, do.Open | do.Tile):
             self._begin_window(state)
-        elif isinstance(action, do.Close):
-            self._record(state, state.finished[-1].window.ansatz, state.finished[-1].losses)
+        elif isinstance(action, do.Close | Keep):
+            self.conclude(state)
         elif isinstance(action, do.Step):
             candidate = state.open.candidates[action.candidate]
-            if halt := self._halt(state, candidate):
-                state, self._is_halted = state._replace(halt=halt), True
-            if not candidate.unscored and state.budget.steps >= self._rows[-1].step * (
-                1 + _SPACING
-            ):
-                self._record(state, self._trainer.best(state), state.open.leader.losses)
+            state = self._after_step(
+                state, candidate.loss, candidate.latest, not candidate.unscored
+            )
+        elif isinstance(action, Solve) and action.enough and state.refinement:
+            losses = state.refinement.losses
+            state = self._after_step(state, sum(losses.values()), losses, True)
         return state
+
+    def conclude(self, state: TrainState) -> None:
+        """Record the window that was finished last."""
+        self._record(state, lambda: state.finished[-1].window.ansatz, state.finished[-1].losses)
+
+    def _after_step(
+        self, state: TrainState, loss: float, losses: Losses, is_scored: bool
+    ) -> TrainState:
+        if halt := self._halt(
+            Progress(state.budget.steps, state.budget.seconds, loss, dict(losses))
+        ):
+            state, self._is_halted = state._replace(halt=halt), True
+        if is_scored and state.budget.steps >= self._rows[-1].step * (1 + _SPACING):
+            self._record_best(state)
+        return state
+
+    def _record_best(self, state: TrainState) -> None:
+        losses = state.refinement.losses if state.refinement else state.open.leader.losses
+        self._record(state, lambda: self._trainer.best(state), losses)
 
     def _begin_window(self, state: TrainState) -> None:
         task = self._trainer.window_task(state)
@@ -105,26 +125,24 @@ class Monitor:
             # Before the first step, a fault in the user's function loses nothing.
             is_strict = not state.budget.steps and not state.finished
             self._comparison = Comparison(self._problem.exact, task, _POINTS, is_strict)
-        self._record(state, self._trainer.best(state), state.open.leader.losses)
+        self._record_best(state)
 
-    def _halt(self, state: TrainState, candidate: Candidate) -> Stop | None:
-        budget, callback, halt = state.budget, self._settings.callback, None
+    def _halt(self, progress: Progress) -> Stop | None:
+        callback, halt = self._settings.callback, None
         try:
             if callback is not None:
-                seen = Progress(
-                    budget.steps, budget.seconds, candidate.loss, dict(candidate.latest)
-                )
-                answer = callback(seen)
+                answer = callback(progress)
                 halt = Stop.CALLBACK if isinstance(answer, bool | np.bool_) and answer else None
         except KeyboardInterrupt:
             self._is_interrupted = True
         halts = self._ranks.gather(Stop.INTERRUPTED if self._is_interrupted else halt)
         return next(filter(None, halts), None)
 
-    def _record(self, state: TrainState, ansatz: Ansatz, losses: Losses) -> None:
+    def _record(self, state: TrainState, ansatz: Callable[[], Ansatz], losses: Losses) -> None:
         assert self._comparison is not None
         with self._trainer.clock.paused():
-            errors, budget = self._comparison.errors(ansatz)[0], state.budget
+            errors = self._comparison.errors(ansatz())[0] if self._problem.exact else {}
+        budget = state.budget
         while self._rows and self._rows[-1].step >= budget.steps:
             self._rows.pop()
         self._rows.append(Row(budget.steps, budget.seconds, losses, errors))

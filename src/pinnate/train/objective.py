@@ -18,7 +18,7 @@ from ..solution import History, Solution
 from .budget import Budget, Clock, Limits, Stop
 from .conclusion import concluded, unfinished
 from .optimizers import PLAIN_NETWORK
-from .settings import Settings
+from .settings import Kind, Settings
 
 
 class Objective:
@@ -45,13 +45,15 @@ class Objective:
         seed: int | None = None,
     ) -> None:
         given = dict(network=network, points=points, dtype=dtype, device=device, seed=seed)
-        self._problem, self._settings = (
-            problem,
-            Settings.of(require_problem(problem).settings, given),
-        )
-        settings, task = self._settings, problem.task
+        settings, task = Settings.of(require_problem(problem).settings, given), problem.task
+        self._problem, self._settings, method = problem, settings, settings.method()
+        if method.kind is Kind.CELLS or any(term.fluxes for term in task.residuals):
+            raise ProblemError(
+                "An Objective is the loss of a network. Cells, and a coefficient that jumps under "
+                "a derivative, need solve."
+            )
         rng = np.random.default_rng(settings.seed)
-        ansatz = build(task, find_scales(task), rng, settings.network or PLAIN_NETWORK)
+        ansatz = build(task, find_scales(task), rng, method.network or PLAIN_NETWORK)
         self._loss = Loss(task, ansatz, settings.machine(), rng, settings.points)
         self.parameters = ansatz.theta.astype(self._loss.machine.dtype)
 

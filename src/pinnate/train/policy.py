@@ -16,6 +16,8 @@ from ..pde import Task
 from . import actions as do
 from .actions import Action
 from .budget import Budget, Stop
+from .choice import ChoicePolicy
+from .refinement import CellPolicy
 from .state import Candidate, Plan, Training, TrainState
 
 #: So many scorings that fail to divide the score by this gain are a stall.
@@ -118,7 +120,12 @@ class Policy:
     #: share, up to this share; and while it has not found the shape, twice that.
     first_window: tuple[float, float] = (3, 0.25)
 
+    cells: CellPolicy = CellPolicy()
+    choice: ChoicePolicy = ChoicePolicy()
+
     def decide(self, state: TrainState) -> Action:
+        if state.refinement is not None:
+            return self.cells.decide(state.refinement, state.budget, state.halt)
         if state.training is None:
             return self._between_windows(state)
         if state.training.stop:
@@ -147,7 +154,7 @@ class Policy:
         if share < 1 and in_space:
             room, (factor, most) = (1 - used) * share, self.first_window
             share = share if has_start else max(share, min(factor * share, most))
-        return used + (1 - used) * share, room
+        return used + max(state.plan.until - used, 0) * share, room
 
     def must_hurry(self, state: TrainState, work: float) -> bool:
         is_timed = state.budget.limits.seconds is not None
@@ -346,9 +353,9 @@ class Policy:
 
     def _between_windows(self, state: TrainState) -> Action:
         if not state.finished:
-            return do.Open(state.plan)
+            return self.choice.first(state)
         if state.finished[-1].window.end == math.inf:
-            return do.Finish()
+            return self.choice.after(state)
         return do.Open(state.plan._replace(times=self._next_times(state, state.plan), stretch=1.0))
 
     def _next_times(self, state: TrainState, plan: Plan) -> tuple[float, ...]:

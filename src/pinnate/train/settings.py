@@ -6,6 +6,7 @@ import math
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
+from enum import Enum
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -18,16 +19,27 @@ from ..optim.base import Optimizer
 from ..parallel import Machine, Ranks
 from .budget import Limits
 from .optimizers import DEFAULT, FOR_LARGE, optimizer_of
-from .policy import Policy
+
+
+class Kind(Enum):
+    """The words for `network=` that force one kind of ansatz."""
+
+    CELLS = "cells"
+    GLOBAL = "global"
 
 
 class Method(NamedTuple):
-    """The settings that shape training. `optimizers` run in turn; none leaves the choice open."""
+    """The settings that shape training. `optimizers` run in turn; none leaves the choice open.
+
+    It `is_plain` if it has no setting that only a network can follow, but for `network` itself.
+    """
 
     seed: int
     network: Any
     points: int | None
     optimizers: list[Optimizer]
+    kind: Kind | None
+    is_plain: bool
 
     def optimizers_for(self, is_large: bool) -> list[Optimizer]:
         return self.optimizers or (FOR_LARGE if is_large else DEFAULT)
@@ -83,16 +95,22 @@ class Settings:
             )
         if not isinstance(self.checkpoint, str | os.PathLike | None):
             raise ProblemError(f"checkpoint must be the path of a file, not {self.checkpoint!r}.")
-        object.__setattr__(self, "network", checked_network(self.network))
+        if not (isinstance(self.network, str) and self.network in [kind.value for kind in Kind]):
+            object.__setattr__(self, "network", checked_network(self.network))
         self.method()
 
     def method(self) -> Method:
         is_list = isinstance(self.optimizer, list | tuple) and self.optimizer
         entries = self.optimizer if is_list else [] if self.optimizer is None else [self.optimizer]
-        return Method(self.seed, self.network, self.points, list(map(optimizer_of, entries)))
+        optimizers = list(map(optimizer_of, entries))
+        kind = Kind(self.network) if isinstance(self.network, str) else None
+        is_plain = not (optimizers or self.points) and self.windows in (None, 1)
+        return Method(
+            self.seed, None if kind else self.network, self.points, optimizers, kind, is_plain
+        )
 
-    def limits(self, policy: Policy) -> Limits:
-        work = policy.default_work * (policy.tolerance_work if self.tolerance else 1)
+    def limits(self, work: float) -> Limits:
+        """`work` is the limit if no other is given."""
         is_default = self.seconds is None and self.steps is None
         return Limits(self.seconds, self.steps, work if is_default else None, self.tolerance)
 

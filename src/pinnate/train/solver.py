@@ -12,13 +12,13 @@ from ..ansatz.windows import Window
 from ..backends import enough_memory
 from ..errors import ProblemError, warn
 from ..parallel import Machine, MpiRanks, Ranks
-from ..pde.singular import find_corners
 from ..problem import Problem, require_problem
 from ..solution import Solution
 from ..solution.contents import Contents
 from .actions import Finish
 from .budget import Clock
 from .checkpoint import Checkpoint, fingerprint
+from .choice import best_of
 from .conclusion import concluded, unfinished
 from .monitor import Monitor
 from .policy import Policy
@@ -54,8 +54,9 @@ def solve(
 
     - `seconds`, `steps` and `tolerance` (an estimated relative L2 error) each end the solve. With
       none, it ends by a rule that does not read the clock, so that a `seed` (0 by default) repeats.
-    - `network` is a tuple of hidden widths, or a callable `(n_in, n_out, rng=...)` that returns a
-      module. `points` is the number of interior points.
+    - `network` is "cells" or "global" to force one kind of ansatz; or a tuple of hidden widths, or
+      a callable `(n_in, n_out, rng=...)` that returns a module. `points` is the number of interior
+      points for a network.
     - `optimizer` is "lm", "adam", "lbfgs", "ssbroyden", an optimiser object, or a list of these.
     - `windows` is the number of time windows to solve one after the other.
     - `device` is "cpu" (the default) or "cuda", and `dtype` "float64" (the default) or "float32".
@@ -92,8 +93,10 @@ def run(
 ) -> Solution:
     """The loop: the policy decides, the trainer acts, and the monitor looks on."""
     task, policy = problem.task, replace(policy, eps=float(np.finfo(machine.dtype).eps))
-    if machine.dtype == float:  # single precision cannot tell the points near a corner apart
-        task = replace(task, corners=find_corners(task))
+    memory = min(policy.cells.memory, machine.memory())
+    policy = replace(
+        policy, cells=replace(policy.cells, memory=memory, default_work=policy.default_work)
+    )
     checkpoint = Checkpoint(task, settings, machine)
     saved = checkpoint.read()
     state = first_state(task, settings, policy, saved, machine.ranks)
@@ -104,7 +107,7 @@ def run(
 
     def so_far(state: TrainState) -> Contents:
         windows = [own.window for own in state.finished]
-        windows += [Window(math.inf, trainer.best(state))] if state.training else []
+        windows += [Window(math.inf, trainer.best(state))] if state.is_running else []
         return unfinished(problem, windows, state.budget, machine.backend.name, monitor.history)
 
     with monitor.watching(state):
@@ -112,11 +115,14 @@ def run(
         resumable = state
         while not isinstance(action := policy.decide(state), Finish):
             state = monitor.observe(action, trainer.perform(action, state))
-            if state.training and not state.training.stop and not resumable.halt:
+            if state.is_running and not resumable.halt:
                 resumable = state
                 checkpoint.write_if_due(state, so_far)
-        outcomes = [own.outcome for own in state.finished]
-        contents = concluded(so_far(state), outcomes, state.finished[-1].stop, settings)
+        stop = state.finished[-1].stop
+        if state.earlier:
+            state = state._replace(finished=(best_of((*state.earlier, *state.finished)),))
+            monitor.conclude(state)
+        contents = concluded(so_far(state), [own.outcome for own in state.finished], stop, settings)
         checkpoint.write(resumable, contents)
     return Solution(contents)
 

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from .. import graph as g
 from ..ansatz import FieldGraph
 from ..ansatz.scaling import find_scales
@@ -13,10 +15,12 @@ from ..errors import ProblemError, warn
 from ..expr import Axis
 from ..parallel import Ranks
 from ..pde import Field, Task, unknown_node
+from ..pde.switches import switches
 from ..solution import Solution
 from . import windows
 from .budget import Budget
 from .checkpoint import Saved
+from .choice import options_for
 from .policy import Policy
 from .settings import Settings
 from .state import Plan, TrainState
@@ -25,6 +29,12 @@ from .state import Plan, TrainState
 def _form(field: Field, axes: Sequence[Axis]) -> tuple[Any, ...]:
     periods = {(a.name, a.high - a.low) for a in axes if a.periodic and a.name in field.names}
     return field.names, field.complex, field.positive, periods
+
+
+def _shapes(task: Task) -> tuple[Any, ...]:
+    """All that the first cells of a task follow, other than its smooth coefficients."""
+    regions = [task.domain, *task.regions.values(), *[term.region for term in task.residuals]]
+    return regions, switches(row for term in task.residuals for row in term.rows)
 
 
 def _carried_over(
@@ -67,11 +77,16 @@ def _carried_over(
             )
         return own
 
-    starts = []
+    starts, is_alike = [], _shapes(old.task) == _shapes(task)
     for window in old.windows if shared else ():
         ansatz = window.trained if will_train else window.ansatz
         fields = {name: inherited(ansatz.fields[name], task.fields[name]) for name in shared}
-        starts.append(Window(window.end, replace(ansatz, fields=fields, unknowns={}).pruned()))
+        tiling = ansatz.tiling
+        if tiling and not is_alike:  # its cells may not fit, but it still calls for cells
+            tiling = tiling._replace(cells=(), errors=())
+        starts.append(
+            Window(window.end, replace(ansatz, fields=fields, unknowns={}, tiling=tiling).pruned())
+        )
     return starts, guesses
 
 
@@ -79,7 +94,8 @@ def first_state(
     task: Task, settings: Settings, policy: Policy, saved: Saved | None, ranks: Ranks
 ) -> TrainState:
     """The state of a checkpoint; or one that begins from its solution, from `start=`, or afresh."""
-    budget, start, count = Budget(settings.limits(policy)), settings.start, settings.windows
+    work = policy.default_work * (policy.tolerance_work if settings.tolerance else 1)
+    budget, start, count = Budget(settings.limits(work)), settings.start, settings.windows
     if saved and saved.state:
         return saved.state._replace(budget=saved.state.budget._replace(limits=budget.limits))
     if saved:
@@ -98,4 +114,7 @@ def first_state(
     span = (task.time.low, task.time.high) if task.time else ()
     times, scales = windows.planned(task, count, ends), ranks.agree(find_scales(task, guesses))
     plan = Plan(span, times, is_adaptive, scales, policy.activations, starts=tuple(starts))
-    return TrainState(budget, plan)
+    has_network = any(own.ansatz.tiling is None for own in starts)
+    is_plain = np.dtype(settings.dtype) == float and bool(starts or budget.steps_left)
+    options = options_for(task, settings.method(), is_plain and len(starts) < 2, has_network)
+    return TrainState(budget, plan, options=options)

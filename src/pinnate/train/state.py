@@ -12,6 +12,7 @@ from ..estimate.error import Estimate
 from ..estimate.verdict import Outcome
 from ..loss import Collocation
 from .budget import Budget, Stop
+from .refinement import Refinement
 
 Scales = Mapping[str, Scale]
 Losses = Mapping[str, float]
@@ -85,6 +86,8 @@ class Plan(NamedTuple):
     stretch: float = 1.0
     #: The windows of an earlier solution to begin from.
     starts: tuple[Window, ...] = ()
+    #: The share of the budget at which the last window is to end.
+    until: float = 1.0
 
     @property
     def start(self) -> Ansatz | None:
@@ -150,6 +153,14 @@ class Finished(NamedTuple):
     stop: Stop
 
 
+class Options(NamedTuple):
+    """Which kinds of ansatz may be tried. If it `is_open`, only trying both tells the better."""
+
+    cells: bool = False
+    network: bool = True
+    is_open: bool = False
+
+
 class TrainState(NamedTuple):
     budget: Budget
     plan: Plan
@@ -162,6 +173,17 @@ class TrainState(NamedTuple):
     draws: int = 0
     #: Set once the user has ended the solve.
     halt: Stop | None = None
+    options: Options = Options()
+    #: None unless cells are being refined.
+    refinement: Refinement | None = None
+    #: Whole solutions by another ansatz, of which the best may yet be the result.
+    earlier: tuple[Finished, ...] = ()
+
+    @property
+    def is_running(self) -> bool:
+        """Whether steps are being taken."""
+        now = self.training or self.refinement
+        return now is not None and now.stop is None
 
     @property
     def open(self) -> Training:

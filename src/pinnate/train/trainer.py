@@ -11,17 +11,17 @@ from ..estimate.correction import corrected
 from ..estimate.error import Estimate, estimate
 from ..estimate.verdict import outcome
 from ..loss import Collocation, Loss
-from ..loss.corners import revealed
 from ..optim import LevenbergMarquardt
 from ..optim.base import Optimizer
 from ..parallel import Machine
 from ..pde import Task
-from ..pde.corners import polar
 from . import actions as do
 from . import optimizers, rescaling, windows
 from .budget import Clock
 from .candidates import begun, scored, stepped
+from .cells import CellTrainer
 from .policy import Policy
+from .refinement import CellAction
 from .settings import Method
 from .state import Candidate, Finished, Training, TrainState
 
@@ -38,6 +38,7 @@ class Trainer:
         #: By the identity of an ansatz: its loss, and the collocation that this is at.
         self._losses: dict[int, tuple[Loss, Collocation]] = {}
         self._draws = 0
+        self._cells = CellTrainer(task, policy.cells, machine, clock, method.seed)
 
     def perform(self, action: do.Action, state: TrainState) -> TrainState:
         self._draws = state.draws
@@ -50,7 +51,17 @@ class Trainer:
         return state._replace(budget=state.budget._replace(seconds=self.clock.read()))
 
     def _performed(self, action: do.Action, state: TrainState) -> TrainState:
+        if (
+            isinstance(action, do.Open | do.Tile)
+            and state.finished[-1:]
+            and state.finished[-1].window.end == math.inf
+        ):
+            state = state._replace(finished=(), earlier=(*state.earlier, *state.finished))
+        if state.refinement is not None and isinstance(action, CellAction):
+            return self._cells.perform(action, state, state.refinement)
         match action:
+            case do.Tile():
+                return self._cells.tile(state, action)
             case do.Step(index):
                 return self._step(state, state.open.candidates[index])
             case do.Note(noted):
@@ -84,7 +95,9 @@ class Trainer:
         return self._window[1]
 
     def best(self, state: TrainState) -> Ansatz:
-        """The leader, with its best weights."""
+        """The present cells; or the leader, with its best weights."""
+        if state.refinement is not None:
+            return self._cells.ansatz(state.refinement)
         leader = state.open.leader
         return leader.ansatz.at(self.machine.get(leader.best_theta))
 
@@ -201,10 +214,9 @@ class Trainer:
         return state.with_training(candidates=(new,))
 
     def _wider(self, state: TrainState) -> Ansatz:
-        leader, best = state.open.leader, self.best(state)
-        inputs = polar(revealed(self.loss(state, leader), leader.best_theta, self._side_rng(state)))
+        best = self.best(state)
         growing = [network for network in best.components if network.grows]
-        return widened(best, growing, self.policy.growth, self._rng(), inputs)
+        return widened(best, growing, self.policy.growth, self._rng())
 
     def _rescale(self, state: TrainState, foresee: bool) -> TrainState:
         now, best, better = state.open, self.best(state), {}

@@ -1,8 +1,9 @@
 """Jumps under a derivative.
 
-The derivative of a jump is a delta function, which no sampled point sees: `div(k * grad(T))` with
-a stepped k loses the balance of flux. A switch alone proves nothing, for `abs(u) * u` is smooth
-enough, so each one is located by bisection and the values on its two sides are compared.
+The derivative of a jump is a delta function, which no point sees. Where it amounts to a balance of
+flux, as in `div(k * grad(T))`, that is noted for the cells. Any other is refused. A switch alone
+proves nothing, for `abs(u) * u` is smooth enough, so each one is located by bisection and the
+values on its two sides are compared.
 """
 
 from collections.abc import Sequence
@@ -16,7 +17,9 @@ from ...expr.scalar import ZERO
 from ...geometry import Region
 from ...graph import Node
 from ..statement import Statement
-from ..symbols import field_node, readings
+from ..switches import fluxes, switches
+from ..symbols import Field, field_node, readings
+from ..terms import Eq
 from .probe import Values, attempt, completed, draw, generator, inputs, length
 
 _SWITCHES = frozenset({"lt", "le", "eq", "ne", "sign", "floor", "ceil", "rint"})
@@ -28,7 +31,8 @@ _NOISE = 1e-9
 _CLEAR = 1e-3
 
 _CURE = (
-    "Use a field on each side, and join them on the interface: Field('u1', ..., on=a), "
+    "Keep the jump in one coefficient of a flux, as in div(k * grad(u)). "
+    "Or use a field on each side, and join them on the interface: Field('u1', ..., on=a), "
     "Field('u2', ..., on=b), Eq(u1, u2, on=interface), Eq(k1 * u1.d(y), k2 * u2.d(y), "
     "on=interface). Or smooth the step with np.tanh, or interpolate with method='cubic'."
 )
@@ -50,16 +54,18 @@ def check_jumps(statement: Statement) -> None:
         (f,) = g.rewrite([f], lambda node: node.args[0] if node.op == "integral" else node)
         order = g.walk([f])
         varying, sought = g.dependents(order, [variable]), g.dependents(order, readings([f]))
-        switches = [node for node in order if node.op in _SWITCHES and node in varying]
-        fixed = [node for node in switches if node not in sought]
+        found = [node for node in order if node.op in _SWITCHES and node in varying]
+        fixed = [node for node in found if node not in sought]
         size, at = _largest_jump(f, fixed, _Segments(f, name, region, values, spread=0))
+        if size > _NOISE and _balances(statement, fixed, order):
+            return
         if size > _NOISE:
             fault = f"differentiates along {name} something that jumps at {name} = {at:.6g}"
             fault += ", and the condition that holds across the jump would be lost."
             if size > _CLEAR and not any(map(_joins_fields, order)):
                 raise statement.refusal(f"{fault} {_CURE}")
             return statement.warn(f"{fault} Unless another term makes the two sides meet: {_CURE}")
-        moving = [node for node in switches if node in sought]
+        moving = [node for node in found if node in sought]
         if _largest_jump(f, moving, _Segments(f, name, region, values, spread=6))[0] > _CLEAR:
             return statement.warn(
                 f"differentiates along {name} something that jumps where a field crosses a "
@@ -67,16 +73,35 @@ def check_jumps(statement: Statement) -> None:
             )
 
 
+def _balances(statement: Statement, fixed: Sequence[Node], order: Sequence[Node]) -> bool:
+    """Note the fluxes that must balance across the jump, if it is one of a coefficient."""
+    term, region, domain = statement.term, statement.region, statement.domain
+    is_interior = region is not None and region.dimension == domain.dimension
+    is_plain = all(switches([node]) for node in fixed) and not any(map(_joins_fields, order))
+    if (
+        isinstance(term, Eq)
+        and is_interior
+        and is_plain
+        and not any(map(_has_kinks, statement.fields))
+    ):
+        statement.fluxes = fluxes(term, domain.axes) or ()
+    return bool(statement.fluxes)
+
+
+def _has_kinks(field: Field) -> bool:
+    return any(node.op in _KINKS for node in g.walk(field.formula_parts))
+
+
 def _through_transform(node: Node) -> Node:
     """A reading, written out if its field's transform may put a kink into it.
 
     Readings of the field itself then stand for those of its smooth network.
     """
-    if node.op != "field" or not any(n.op in _KINKS for n in g.walk(node.attr.field.formula_parts)):
+    if node.op != "field" or not _has_kinks(node.attr.field):
         return node
     field, part, orders = node.attr
     here, none = list(map(coordinate_node, field.names)), [0] * len(orders)
-    raw = [field_node(field, i, none, here) for i in range(1 + field.complex)]
+    raw = [field_node(field, i, none, here) for i in range(field.part_count)]
     f = field.apply_transform(raw)[part]
     for x, order in zip(here, orders, strict=True):
         for _ in range(order):
@@ -116,15 +141,15 @@ class _Segments:
         return self.region.contains({n: values[coordinate_node(n)] for n in self.region.bounds})
 
 
-def _largest_jump(f: Node, switches: Sequence[Node], at: _Segments) -> tuple[float, float]:
-    """The largest jump of `f` at one of `switches`, relative to its size, and where it is."""
-    if not switches:
+def _largest_jump(f: Node, tests: Sequence[Node], at: _Segments) -> tuple[float, float]:
+    """The largest jump of `f` at one of the `tests`, relative to its size, and where it is."""
+    if not tests:
         return 0.0, 0.0
     low, high = np.zeros(at.count), np.ones(at.count)
-    first = np.array(attempt(switches, at(low)))
+    first = np.array(attempt(tests, at(low)))
 
     def switched(s: np.ndarray) -> np.ndarray:
-        return (np.array(attempt(switches, at(s))) != first).any(axis=0)
+        return (np.array(attempt(tests, at(s))) != first).any(axis=0)
 
     crossed = np.zeros(at.count, bool)
     for stop in np.linspace(1, 0, _STOPS, endpoint=False):  # an inclusion may lie between the ends

@@ -1,0 +1,160 @@
+"""Rows of terms as compiled functions of the cells' own outputs and their derivatives.
+
+A field is its transform of offset + size · output. With that written out, a row is a function of
+some *slots*: derivatives of outputs at certain places, unknown numbers, and integrals. One kernel
+gives the row and its slope for each slot. Every cell shares it, since features never enter it.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from .. import graph as g
+from ..ad.derive import Derivation
+from ..ansatz import Ansatz
+from ..ansatz.building import field_graph, scaled_field, scaled_unknown
+from ..ansatz.pointwise import FLOAT64, PointFunction
+from ..ansatz.program import fixed_scalars, point_program
+from ..ansatz.scaling import Scale
+from ..backends import Backend, select
+from ..expr import coordinate_node
+from ..graph import Node
+from ..pde import Task, unknown_node
+from .basis import Orders
+from .layout import Layout
+
+
+def ansatz_of(
+    task: Task,
+    scales: Mapping[str, Scale],
+    base: Ansatz | None,
+    outputs: Mapping[str, Sequence[Node]],
+    numbers: Sequence[Node],
+) -> Ansatz:
+    """The fields made of these `outputs`, on top of `base`, and the unknowns."""
+    fields, base = {}, base and base.frozen()
+    for name, field in task.fields.items():
+        if base is None:
+            fields[name] = scaled_field(field, outputs[name], scales[name])
+        else:
+            _, _, beneath, size = base.fields[name]
+            sums = [g.add(a, g.mul(size, b)) for a, b in zip(beneath, outputs[name], strict=True)]
+            fields[name] = field_graph(field, sums, size)
+    pairs = zip(task.unknowns.items(), numbers, strict=False)
+    return Ansatz(fields, {name: scaled_unknown(k, scales[name], x) for (name, k), x in pairs}, {})
+
+
+class Place(NamedTuple):
+    """Where a support is read, as a graph for each axis of the domain, and which derivatives."""
+
+    support: int
+    args: tuple[Node, ...]
+    orders: tuple[Orders, ...]
+
+
+class Jet(NamedTuple):
+    """A slot for a derivative: the indices of its place, of its orders there, and of its part."""
+
+    place: int
+    orders: int
+    part: int
+
+
+def _outside_integrals(nodes: Sequence[Node]) -> list[Node]:
+    return g.walk(nodes, lambda n: () if n.op == "integral" else n.args)
+
+
+class Form:
+    """The slots are the `jets`, then the `numbers` that it reads, then its `integrals`.
+
+    `ansatz` has readings of the fields themselves for outputs, and the symbols `extra` for numbers.
+    The kernel gives the rows, and then the slope for each row and slot in `slopes`.
+    """
+
+    def __init__(
+        self,
+        layout: Layout,
+        rows: Sequence[Node],
+        ansatz: Ansatz,
+        extra: Sequence[Node],
+        backend: Backend,
+    ) -> None:
+        self.size, self.backend = len(rows), backend
+        known = {unknown_node(name): graph for name, graph in ansatz.unknowns.items()}
+        order = g.walk(rows)
+        moving = g.dependents(
+            order, [n for n in order if n.op == "field" or n in known or n in extra]
+        )
+        outer = _outside_integrals(rows)
+        integrals = {n: g.variable() for n in outer if n.op == "integral" and n in moving}
+        self.integrals: list[tuple[Any, Form]] = [
+            (n.attr, Form(layout, n.args, ansatz, extra, backend)) for n in integrals
+        ]
+        written = {n: _written_out(n, ansatz) for n in outer if n.op == "field"}
+        rows = g.substitute(g.substitute(rows, written | integrals), known)
+        order = _outside_integrals(rows)
+        readings = [n for n in order if n.op == "field"]
+        self.places, self.jets = _places(layout, readings)
+        self.numbers = [k for k, x in enumerate(extra) if x in order]
+        slots = [
+            *[g.variable() for _ in readings],
+            *[extra[k] for k in self.numbers],
+            *integrals.values(),
+        ]
+        rows = g.substitute(rows, dict(zip(readings, slots, strict=False)))
+        along = [Derivation({slot: g.constant(1.0)}) for slot in slots]
+        slopes = {(i, k): d(row) for i, row in enumerate(rows) for k, d in enumerate(along)}
+        self.slopes = [pair for pair, slope in slopes.items() if slope]
+        self.slots, outputs = len(slots), [*rows, *filter(None, slopes.values())]
+        self.is_linear = set(slots).isdisjoint(g.walk(outputs[self.size :]))
+        self.is_linear &= all(form.is_linear for _, form in self.integrals)
+        self._compile(outputs, slots)
+
+    def _compile(self, outputs: Sequence[Node], slots: Sequence[Node]) -> None:
+        """Whatever no slot moves is a column, so that like problems share a kernel."""
+        order = g.walk(outputs)
+        moving = g.dependents(order, slots)
+        integrals = [
+            n for n in _outside_integrals(outputs) if n.op == "integral" and n not in moving
+        ]
+        fixed = list(dict.fromkeys([*fixed_scalars(outputs, slots), *integrals]))
+        columns, nothing = [g.variable() for _ in fixed], g.variable((1,))
+        outputs = g.substitute(outputs, dict(zip(fixed, columns, strict=True)))
+        self.kernel = self.backend.kernel(
+            point_program(nothing, [*slots, *columns], outputs, FLOAT64)
+        )
+        self.kernel.prepare("values")
+        args = [x for place in self.places for x in place.args]
+        #: The fixed columns, and then the coordinates of each place.
+        self.fixed = PointFunction(
+            [*fixed, *args], nothing, self.backend if _is_heavy(fixed) else select("numpy")
+        )
+        self.columns = len(fixed)
+
+
+def _is_heavy(nodes: Sequence[Node]) -> bool:
+    return any(node.op == "matmul" for node in g.walk(nodes))
+
+
+def _written_out(reading: Node, ansatz: Ansatz) -> Node:
+    field, part, orders = reading.attr
+    here, graph = list(map(coordinate_node, field.names)), ansatz.fields[field.name].parts[part]
+    for x, order in zip(here, orders, strict=True):
+        for _ in range(order):
+            graph = Derivation({x: g.constant(1.0)})(graph) or g.constant(0.0)
+    return g.substitute([graph], dict(zip(here, reading.args, strict=True)))[0]
+
+
+def _places(layout: Layout, readings: Sequence[Node]) -> tuple[list[Place], list[Jet]]:
+    found: dict[tuple[int, tuple[Node, ...]], list[Orders]] = {}
+    jets = []
+    for reading in readings:
+        field, part, orders = reading.attr
+        index = layout.homes[field.name]
+        support, given = layout.supports[index], dict(zip(field.names, reading.args, strict=True))
+        args = tuple(given.get(axis.name) or g.constant(axis.low) for axis in layout.axes)
+        own = tuple(orders[field.names.index(layout.names[k])] for k in support.axes)
+        if own not in (known := found.setdefault((index, args), [])):
+            known.append(own)
+        place = list(found).index((index, args))
+        jets.append(Jet(place, known.index(own), support.parts.index((field.name, part))))
+    return [Place(*key, tuple(orders)) for key, orders in found.items()], jets

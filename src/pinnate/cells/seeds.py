@@ -1,0 +1,182 @@
+"""The first cells, from the statement: its shapes, conditions, jumps and narrow sources."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from .. import graph as g
+from ..ansatz.ansatz import Cell
+from ..expr import names_read
+from ..geometry import Region
+from ..geometry.levels import scan_counts, scan_rule
+from ..geometry.rules import lattice
+from ..graph import Node
+from ..pde.switches import gap, is_of_coordinates, switches
+from .landmarks import Landmarks
+from .layout import Layout
+from .refinement import DEGREES
+
+#: A mark between these shares of a cell is central, and is cut on if the cell is about square.
+_CENTRAL = 0.2
+#: A cell is at most this many radii of a circle wide, or this many times its distance from one.
+_RADII, _DISTANCES = 3.0, 3.0
+#: A cell that several switches cross has many pieces. It is cut down to this share of the domain.
+_MOST_SWITCHES, _CROSSING_SIZE = 2, 1e-2
+#: The functions that make narrow peaks, cosh as a divisor; and those that make steps.
+_PEAKS, _STEPS = ("exp", "cosh"), ("tanh", "erf", "erfc", "sigmoid")
+#: exp(a) is resolved if a varies by less than the first. It is nothing the second below its peak.
+_EXPONENT_RANGE, _EXPONENT_DEPTH = 12.0, 25.0
+#: Between the points of a scan, a function may pass its extremes there by this share of its range.
+_UNSEEN = 0.02
+#: tanh(a), erf(a) and their kin are flat beyond this |a|.
+_STEP_WIDTH = 4.0
+#: Seeds are only a start, so they stop at this many cells.
+_MOST_SEEDS = 1500
+
+
+class _Bump(NamedTuple):
+    """A function of the coordinates within a term, which does something only where `argument` is
+    near its top, as exp does, or else near zero.
+    """
+
+    argument: Node
+    is_peak: bool
+    width: float
+    region: Region
+
+
+def _bumps(layout: Layout) -> Iterator[_Bump]:
+    for term in layout.task.residuals:
+        if term.region is not None and term.region.dimension:
+            for node in g.walk(term.rows):
+                if node.op in _PEAKS + _STEPS and is_of_coordinates(node):
+                    argument = node.args[0]
+                    argument = g.neg(g.apply("abs", argument)) if node.op == "cosh" else argument
+                    yield _Bump(argument, node.op in _PEAKS, _STEP_WIDTH, term.region)
+            for switch in switches(term.rows):
+                if len(names_read([switch])) > 1:
+                    yield _Bump(gap(switch), False, 0.0, term.region)
+
+
+class _Seeder:
+    def __init__(self, layout: Layout, landmarks: Landmarks) -> None:
+        self._layout, self._landmarks = layout, landmarks
+        self._bumps = list(dict.fromkeys(_bumps(layout)))
+        self._tops = dict.fromkeys(self._bumps, -np.inf)
+        bends, shape = landmarks.bends, (-1, len(layout.axes))
+        is_across = [np.isin(range(len(layout.axes)), own.axes) for own in bends]
+        self._bends = (
+            np.array(is_across, bool).reshape(shape),
+            np.array([own.radius for own in bends]),
+            *[np.reshape([own.extent[end] for own in bends], shape) for end in (0, 1)],
+        )
+        lengths = layout.high - layout.low
+        is_space = np.array([a.kind == "space" for a in layout.axes])
+        #: What counts as the same length along each axis.
+        self._units = np.where(is_space, lengths[is_space].max(initial=0.0), lengths)
+
+    def cut(self, low: np.ndarray, high: np.ndarray) -> tuple[int, float] | None:
+        """The axis and the place at which a box must be cut, if it must."""
+        widths = (high - low) / self._units
+        is_wide = high - low > 2 * self._layout.smallest
+        for wanted in (self._for_marks, self._for_bends, self._for_switches, self._for_bumps):
+            found = wanted(low, high, widths)
+            if isinstance(found, tuple):
+                return found
+            if (sizes := np.where(is_wide, found, 0.0)).any():
+                axis = int(sizes.argmax())
+                return axis, self._landmarks.halfway(low, high, axis)
+        return None
+
+    def _for_marks(
+        self, low: np.ndarray, high: np.ndarray, widths: np.ndarray
+    ) -> tuple[int, float] | np.ndarray:
+        """A mark that spans the box is cut on at once. Square cells close in on any other."""
+        (starts, stops), slack = self._landmarks.marks, self._layout.smallest
+        is_flat, overlap = starts == stops, np.minimum(stops, high) - np.maximum(starts, low)
+        touches = np.where(is_flat, overlap >= -slack, overlap > slack).all(1)
+        marks, axes = np.nonzero(
+            touches[:, None] & is_flat & (low + slack < starts) & (starts < high - slack)
+        )
+        if not len(marks):
+            return 0 * widths
+        places = starts[marks, axes]
+        offset = np.abs((places - low[axes]) / (high - low)[axes] - 0.5)
+        spans = np.count_nonzero(overlap[marks] < high - low - slack, axis=1) == 1
+        across = np.where(overlap[marks] < high - low - slack, widths, 0.0)
+        is_central = (offset < 0.5 - _CENTRAL) & (widths[axes] > across.max(1) / 2.5)
+        if not (ready := spans if spans.any() else is_central).any():
+            return across.max(0)
+        best = np.where(ready, offset, np.inf).argmin()
+        return int(axes[best]), float(places[best])
+
+    def _for_bends(self, low: np.ndarray, high: np.ndarray, widths: np.ndarray) -> np.ndarray:
+        is_across, radii, starts, stops = self._bends
+        distances = np.linalg.norm(np.maximum(0, np.maximum(starts - high, low - stops)), axis=1)
+        largest = np.where(is_across, high - low, 0).max(1)
+        return np.where(
+            is_across[largest > _RADII * radii + _DISTANCES * distances].any(0), widths, 0
+        )
+
+    def _for_switches(self, low: np.ndarray, high: np.ndarray, widths: np.ndarray) -> np.ndarray:
+        if len(self._layout.switches) <= _MOST_SWITCHES or widths.max() < _CROSSING_SIZE:
+            return 0 * widths
+        sides = self._layout.sides(lattice(low, high, scan_counts(len(low)), scan_rule)[0])
+        return (
+            widths
+            if np.count_nonzero((sides != sides[:, :1]).any(1)) > _MOST_SWITCHES
+            else 0 * widths
+        )
+
+    def _for_bumps(self, low: np.ndarray, high: np.ndarray, widths: np.ndarray) -> np.ndarray:
+        """However narrow a bump is, its argument is smooth, and shows from afar where it lies."""
+        layout, counts = self._layout, scan_counts(len(low))
+        for bump in self._bumps:
+            nodes = layout.clipper(bump.region).nodes(low, high, counts, rule=scan_rule)
+            if (
+                nodes is None
+                or not np.isfinite(
+                    values := layout.evaluate([bump.argument], nodes.points)[0]
+                ).all()
+            ):
+                continue
+            unseen = _UNSEEN * np.ptp(values)
+            if bump.is_peak:
+                self._tops[bump] = top = max(self._tops[bump], values.max())
+                is_due = (
+                    np.ptp(values) > _EXPONENT_RANGE
+                    and values.max() + unseen > top - _EXPONENT_DEPTH
+                )
+            else:  # one that shows is left to refinement
+                nearest, inner = np.abs(values).min(), self._is_inner(nodes.points, values)
+                is_due = (
+                    inner
+                    and values.min() * values.max() > 0
+                    and bump.width < nearest < bump.width + unseen
+                )
+            if is_due:
+                slopes = np.abs(layout.evaluate(layout.gradient(bump.argument), nodes.points))
+                return np.nan_to_num(slopes).mean(1) * np.ptp(nodes.points, axis=1)
+        return 0 * widths
+
+    @staticmethod
+    def _is_inner(points: np.ndarray, values: np.ndarray) -> bool:
+        """Whether the value nearest to zero lies within the scan, and not at a corner of it."""
+        best = points[:, np.abs(values).argmin()]
+        return bool(((points.min(1) < best) & (best < points.max(1))).any())
+
+
+def first_cells(layout: Layout, landmarks: Landmarks) -> list[Cell]:
+    degree = DEGREES[len(layout.axes)][0]
+    seeder, clipper = _Seeder(layout, landmarks), layout.clipper(layout.task.domain)
+    boxes, cells, degrees = [(layout.low, layout.high)], [], (degree,) * len(layout.axes)
+    for low, high in boxes:  # the largest first
+        if clipper.nodes(low, high, degrees) is None:
+            continue
+        if len(boxes) < 2 * _MOST_SEEDS and (cut := seeder.cut(low, high)):
+            axis, place = np.arange(len(low)) == cut[0], cut[1]
+            boxes += [(low, np.where(axis, place, high)), (np.where(axis, place, low), high)]
+        else:
+            cells.append(Cell(tuple(low.tolist()), tuple(high.tolist()), degrees))
+    return cells

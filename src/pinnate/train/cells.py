@@ -1,0 +1,208 @@
+"""Carry out the actions on cells."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from ..ansatz import Ansatz
+from ..ansatz.ansatz import Cell
+from ..ansatz.scaling import Scale
+from ..ansatz.windows import Window
+from ..cells.equations import Equations
+from ..cells.fit import Fit, Weighing
+from ..cells.forecast import forecast
+from ..cells.landmarks import Landmarks
+from ..cells.linearization import Cost
+from ..cells.origin import centred
+from ..cells.refinement import Refiner
+from ..cells.seeds import first_cells
+from ..estimate.accuracy import Accuracy
+from ..estimate.verdict import Outcome
+from ..parallel import Machine
+from ..pde import Task
+from .actions import Tile
+from .budget import Clock, Stop
+from .refinement import CellAction, CellPolicy, Continue, Keep, Refine, Refinement, Settled, Solve
+from .state import Finished, TrainState
+
+#: A proposal that costs too much is made again, for an allowed error this many times larger.
+_RELAXATION = 2.5
+#: Memory that allows less than this many times the present cells is used up.
+_LEAST_GROWTH = 1.1
+#: Each solve with a factor costs this share of a step.
+_SOLVE_SHARE = 0.05
+#: A residual at new points that is this many times the one at the nodes is an error of its own.
+_UNSEEN = 30
+
+
+class CellTrainer:
+    """It keeps only what a state can be made to give again: the equations, and the last fit."""
+
+    def __init__(
+        self, task: Task, policy: CellPolicy, machine: Machine, clock: Clock, seed: int
+    ) -> None:
+        self._task, self._policy, self._machine = task, policy, machine
+        self._clock, self._seed = clock, seed
+        self._equations: Equations | None = None
+        self._landmarks: Landmarks | None = None
+        self._fit: Fit | None = None
+        #: When the last refinement began. Its time belongs to the step that follows.
+        self._began: float | None = None
+
+    def _equations_of(self, scales: Mapping[str, Scale], base: Ansatz | None) -> Equations:
+        known = self._equations
+        if known is None or known.scales is not scales or known.base is not base:
+            self._equations = known = Equations(self._task, scales, base, self._machine.backend)
+            self._fit = None
+        return known
+
+    def _landmarks_of(self, equations: Equations) -> Landmarks:
+        self._landmarks = self._landmarks or Landmarks(equations.layout)
+        return self._landmarks
+
+    def _fit_on(self, equations: Equations, cells: Sequence[Cell]) -> Fit:
+        if self._fit is None or self._fit.space.cells != list(cells):
+            self._fit = Fit(equations, cells, self._machine, self._fit)
+        return self._fit
+
+    def _fit_of(self, now: Refinement, cells: Sequence[Cell]) -> Fit:
+        return self._fit_on(self._equations_of(now.scales, now.base), cells)
+
+    def ansatz(self, now: Refinement) -> Ansatz:
+        """The present fields."""
+        marks = now.last.survey.marks if now.last and now.last.cells == now.cells else None
+        return self._fit_of(now, now.cells).ansatz(now.theta, marks)
+
+    def tile(self, state: TrainState, action: Tile) -> TrainState:
+        start, scales = action.start, centred(self._task, action.scales)
+        base = start if action.is_added else None
+        equations = self._equations_of(scales, base)
+        layout, cells = equations.layout, start.tiling.cells if start and start.tiling else ()
+        fit = self._fit_on(equations, cells or first_cells(layout, self._landmarks_of(equations)))
+        theta = fit.starting_at(None if base else start)
+        overall = [np.ones(len(own.parts)) for own in layout.supports]
+        weighing = Weighing(overall, 1.0, self._policy.damping)
+        refinement = Refinement(
+            scales,
+            base,
+            action.until,
+            equations.is_linear,
+            tuple(fit.space.cells),
+            fit.structure.cost,
+            theta=theta,
+            first=theta,
+            weighing=weighing,
+            blend=1.0 if start or equations.is_linear else 0.0,
+            losses=fit.losses(theta, weighing),
+        )
+        return state._replace(refinement=refinement)
+
+    def perform(self, action: CellAction, state: TrainState, now: Refinement) -> TrainState:
+        try:
+            match action:
+                case Continue(refinement):
+                    return state._replace(refinement=refinement)
+                case Solve(enough):
+                    return self._solve(state, now, enough)
+                case Refine():
+                    return state._replace(refinement=self._refine(now, action))
+        except MemoryError:
+            if now.best is None or self._machine.ranks.size > 1:
+                raise
+            self._fit = None
+            return state._replace(refinement=now._replace(stop=Stop.MEMORY))
+        assert isinstance(action, Keep)
+        return self._keep(state, now)
+
+    def _solve(self, state: TrainState, now: Refinement, enough: float | None) -> TrainState:
+        began, self._began = self._clock.read() if self._began is None else self._began, None
+        now = now if enough else now._replace(blend=1.0)
+        found = self._fit_of(now, now.cells).step(
+            now.theta, now.first, now.blend, now.weighing, enough
+        )
+        found, budget = self._machine.ranks.agree(found), state.budget
+        work = now.cost.work * (1 + _SOLVE_SHARE * found.solves)
+        if now.last:  # the first step may wait for the compiler
+            budget = budget.timed(work, self._clock.read() - began)
+        budget = budget._replace(steps=budget.steps + (1 if enough else 0), work=budget.work + work)
+        weighing = now.weighing._replace(overall=found.overall)
+        progress = found.progress if enough else None
+        new = now._replace(
+            theta=found.theta,
+            weighing=weighing,
+            steps=now.steps + 1,
+            progress=progress,
+            losses=found.losses,
+        )
+        if found.survey:
+            doubt = self._policy.doubt(now, found.survey)
+            last = Settled(
+                now.cells, found.theta, now.blend, weighing, found.losses, found.survey, doubt
+            )
+            new = new._replace(last=last, errors=(*now.errors, last.survey.error))
+            new = new._replace(best=self._policy.better(now.best, last))
+        return state._replace(budget=budget, refinement=new)
+
+    def _refine(self, now: Refinement, action: Refine) -> Refinement:
+        assert now.last is not None
+        self._began, old = self._clock.read(), self._fit_of(now, now.cells)
+        layout = old.equations.layout
+        refiner = Refiner(
+            now.cells, now.last.survey.marks, self._landmarks_of(old.equations), now.is_linear
+        )
+        allowed = float(np.linalg.norm(refiner.errors)) / action.gain / math.sqrt(len(now.cells))
+        factors, stop = np.divide(now.cost, forecast(layout, now.cells)), Stop.STALLED
+        while True:
+            cells = refiner.refined(allowed) if allowed else refiner.enriched()
+            cost = Cost(*factors * forecast(layout, cells))
+            if cost.bytes <= action.cost.bytes and cost.work <= action.cost.work:
+                break
+            stop = Stop.MEMORY if cost.bytes > action.cost.bytes else action.otherwise
+            if not allowed <= refiner.errors.max():  # so also if it is NaN
+                # What the equations' own waves need is worth more than the usual growth.
+                cells = cells if stop is Stop.STALLED else list(now.cells)
+                break
+            allowed = max(allowed * _RELAXATION, refiner.errors.min(), 1e-300)
+        is_full = stop is Stop.MEMORY and cost.bytes < _LEAST_GROWTH * now.cost.bytes
+        if is_full or cells == list(now.cells):
+            return now._replace(stop=stop)
+        fit = self._fit_of(now, cells)
+        theta = fit.taken_from(old, now.theta)
+        return now._replace(
+            cells=tuple(fit.space.cells),
+            cost=fit.structure.cost,
+            weighing=action.weighing,
+            theta=theta,
+            first=theta,
+            steps=0,
+            progress=None,
+        )
+
+    def _keep(self, state: TrainState, now: Refinement) -> TrainState:
+        best, task = now.best, self._task
+        kept, rng = best or now, np.random.default_rng([self._seed, state.budget.steps])
+        fit, theta, losses = self._fit_of(now, kept.cells), kept.theta, kept.losses
+        misfits, jumps = fit.misfits(theta, kept.weighing, rng)
+        accuracy = dict.fromkeys([*task.fields, *task.unknowns], Accuracy(math.inf, 1.0, 1.0, 0.0))
+        stderr = dict.fromkeys(task.unknowns, math.nan)
+        if best:
+            seen = math.sqrt(sum(losses[name] for name, own in misfits.items() if own.balanced))
+            unseen = max(own.balanced for own in misfits.values()) - _UNSEEN * seen
+            doubt = max(best.doubt, unseen / (best.survey.error or 1e-300))
+            accuracy = {
+                name: own._replace(error=doubt * own.error)
+                for name, own in best.survey.accuracy.items()
+            }
+            stderr = dict(best.survey.stderr)
+        names = {own.form.kernel.backend for own in fit.equations.rows}
+        outcome = Outcome(
+            1.0, names.pop() if len(names) == 1 else "numpy", misfits, accuracy, stderr, None, jumps
+        )
+        assert now.stop is not None
+        window = Window(math.inf, fit.ansatz(theta, best.survey.marks if best else None))
+        finished = Finished(
+            window, self._machine.ranks.agree(outcome), sum(losses.values()), losses, now.stop
+        )
+        self._fit = None
+        return state._replace(refinement=None, finished=(finished,))

@@ -1,0 +1,147 @@
+"""Which ansatz to try next: cells, the global network, or cells on top of that.
+
+Cells answer most steady problems in seconds, so they go first. A network is far more frugal with
+smooth fields in space, and finds solutions that Newton's method misses from a cold start. Whatever
+is tried, the solution with the lowest estimated error is kept.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ..cells.landmarks import Landmarks
+from ..cells.layout import Layout, obstacle
+from ..cells.seeds import first_cells
+from ..errors import ProblemError
+from ..pde import Task
+from ..pde.singular import has_singular_point
+from . import actions as do
+from .budget import Stop
+from .settings import Kind, Method
+from .state import Finished, Options, TrainState
+
+#: With more coordinates than this, cells must be asked for.
+_MOST_AXES = 3
+#: Cells that stop so would have gone on with more of the budget.
+_CUT_SHORT = Stop.SECONDS, Stop.WORK
+
+
+def options_for(task: Task, method: Method, is_plain: bool, has_network: bool) -> Options:
+    """`is_plain` unless the precision or the budget calls for a network.
+
+    If an earlier solution `has_network`, that is trained further, unless the task is singular.
+    """
+    jumping = next((term.name for term in task.residuals if term.fluxes), None)
+    is_network = method.kind is Kind.GLOBAL or method.network is not None
+    fault = obstacle(task) or (
+        None if method.is_plain else "points=, optimizer= and windows= are for a network"
+    )
+    if method.kind is Kind.CELLS and fault:
+        raise ProblemError(
+            f'network="cells" cannot solve this problem, because {fault}. Leave it out.'
+        )
+    if jumping and (fault or is_network):
+        raise ProblemError(
+            f"The term {jumping!r} differentiates a coefficient that jumps. Only cells balance the "
+            f"flux across the jump, and they cannot run, because {fault or 'network= forbids it'}. "
+            "Change that, or give each side a Field of its own and join them on the interface."
+        )
+    if method.kind is Kind.CELLS or jumping:
+        return Options(cells=True, network=False)
+    # A field with no equation of its own is held only by a network's smoothness.
+    rows = sum(len(term.rows) for term in task.residuals if task.is_interior(term))
+    is_posed = rows >= sum(field.part_count for field in task.fields.values())
+    axes = len(task.domain.axes)
+    if not (is_plain and is_posed) or axes > _MOST_AXES or fault or is_network:
+        return Options(cells=False, network=True)
+    if task.time:
+        return Options(cells=has_singular_point(task), network=True)
+    if not has_network and axes < _MOST_AXES:
+        return Options(cells=True, network=True)
+    landmarks = Landmarks(Layout(task))
+    if has_network and not has_singular_point(task) and not len(landmarks.sharp.low):
+        return Options(cells=False, network=True)
+    return Options(cells=True, network=True, is_open=axes == _MOST_AXES and _is_bare(landmarks))
+
+
+def _is_bare(landmarks: Landmarks) -> bool:
+    """Whether the statement singles nothing out: it has one condition, and seeds one cell."""
+    layout = landmarks.layout
+    regions = {term.region for term in layout.task.residuals if not layout.task.is_interior(term)}
+    walls = [own for own in regions if own is not None and own.dimension]
+    return len(walls) <= 1 and len(first_cells(layout, landmarks)) == 1
+
+
+@dataclass(frozen=True)
+class ChoicePolicy:
+    #: In space, where a network may be better, cells and then the network get until these shares.
+    first_share: float = 0.1
+    network_share: float = 0.6
+    #: Where cells are lost, a network gets this share to find them a start.
+    rescue_share: float = 0.15
+    #: Cells that are below this error by the end of their share get the rest too.
+    promising_error: float = 1e-4
+    #: An ansatz whose error or residual is above this has not found a solution.
+    lost_error: float = 3e-2
+    #: No other ansatz is tried for an error below this, nor past this share of the budget.
+    good_error: float = 1e-8
+    latest: float = 0.85
+
+    def first(self, state: TrainState) -> do.Action:
+        options, plan = state.options, state.plan
+        if not options.cells:
+            return do.Open(plan)
+        return do.Tile(plan.scales, plan.start, False, self.first_share if options.is_open else 1.0)
+
+    def after(self, state: TrainState) -> do.Action:
+        """What follows the whole solution that `state` has just finished."""
+        options, last = state.options, state.finished[-1]
+        if state.halt or not (options.cells and options.network):
+            return do.Finish()
+        is_met = last.stop is Stop.TOLERANCE and not self._is_lost(last)
+        if is_met or state.budget.used() > self.latest:
+            return do.Finish()
+        match state.earlier:
+            case ():
+                return self._after_cells(state, last)
+            case (cells,) if last.window.ansatz.tiling is None:
+                return self._after_network(state, cells, last)
+            case (_, network) if self._is_stuck(last):
+                start = network.window._replace(ansatz=network.window.trained)
+                return do.Open(state.plan._replace(until=1.0, starts=(start,)))
+        return do.Finish()
+
+    def _is_lost(self, tried: Finished) -> bool:
+        return tried.outcome.fault > self.lost_error or tried.outcome.is_trivial
+
+    def _is_stuck(self, tried: Finished) -> bool:
+        return self._is_lost(tried) and tried.stop not in _CUT_SHORT
+
+    def _after_cells(self, state: TrainState, cells: Finished) -> do.Action:
+        is_open, plan = state.options.is_open, state.plan._replace(starts=())
+        if is_open and cells.outcome.fault > self.promising_error:
+            return do.Open(plan._replace(until=self.network_share))
+        if self._is_stuck(cells):
+            return do.Open(plan._replace(until=min(state.budget.used() + self.rescue_share, 1.0)))
+        if is_open and cells.stop in _CUT_SHORT:
+            return _cells_from(state, cells, is_added=False)
+        return do.Finish()
+
+    def _after_network(self, state: TrainState, cells: Finished, network: Finished) -> do.Action:
+        best = best_of([cells, network])
+        if best.outcome.fault < self.good_error:
+            return do.Finish()
+        if best is network and state.options.is_open and not self._is_lost(network):
+            return _cells_from(state, network, is_added=True)
+        # Newton's method may succeed from even a poor network.
+        return _cells_from(state, network if self._is_stuck(cells) else best, is_added=False)
+
+
+def _cells_from(state: TrainState, tried: Finished, is_added: bool) -> do.Tile:
+    start, scales = tried.window.ansatz, dict(state.plan.scales)
+    scales |= {name: scales[name]._replace(offset=(start.value(name),)) for name in start.unknowns}
+    return do.Tile(scales, start, is_added, 1.0)
+
+
+def best_of(tried: Sequence[Finished]) -> Finished:
+    """The one with the least fault. Zero solves many problems, and is seldom what was meant."""
+    return min(reversed(tried), key=lambda own: (own.outcome.is_trivial, own.outcome.fault))

@@ -1,0 +1,277 @@
+"""Where a solve on cells stands, and the pure function that says what it does next.
+
+Each round solves on the cells, estimates each one's part in the error, and refines those that have
+most. A nonlinear problem is reached from its linearisation at the start: each row is blended from
+that to itself, which for a flow raises the Reynolds number. Errors here are relative to how much a
+field varies.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ..ansatz import Ansatz
+from ..ansatz.ansatz import Cell
+from ..ansatz.scaling import Scale
+from ..cells.fit import Survey, Weighing
+from ..cells.linearization import Cost
+from ..cells.newton import Progress
+from ..estimate.verdict import CONVERGED
+from .budget import Budget, Stop
+
+
+class Settled(NamedTuple):
+    """A solution on some cells. Its true error is taken to be `doubt` times its survey's."""
+
+    cells: tuple[Cell, ...]
+    theta: np.ndarray
+    blend: float
+    weighing: Weighing
+    losses: Mapping[str, float]
+    survey: Survey
+    doubt: float
+
+    @property
+    def error(self) -> float:
+        return self.doubt * self.survey.error
+
+
+class Refinement(NamedTuple):
+    """The fields are `scales` of the cells' outputs, on top of `base` if there is one."""
+
+    scales: Mapping[str, Scale]
+    base: Ansatz | None
+    #: The share of the budget at which it is to end.
+    until: float
+    is_linear: bool
+    cells: tuple[Cell, ...]
+    cost: Cost
+    #: The weights now, and as they were when the cells or the blend last changed.
+    theta: np.ndarray
+    first: np.ndarray
+    weighing: Weighing
+    blend: float
+    #: How far the blend rises next, and how often a rise has had to be taken back.
+    rise: float = 1.0
+    setbacks: int = 0
+    #: The steps since the cells or the blend changed, and how the last of them went.
+    steps: int = 0
+    progress: Progress | None = None
+    losses: Mapping[str, float] = {}
+    last: Settled | None = None
+    #: The best at the full blend, and the error of each round at the present one.
+    best: Settled | None = None
+    errors: tuple[float, ...] = ()
+    work: float = 0.0
+    stop: Stop | None = None
+
+
+@dataclass
+class Solve:
+    """Factorise, and descend until a correction is small `enough`; or if None, only estimate."""
+
+    enough: float | None
+
+
+@dataclass
+class Refine:
+    """Divide the error by `gain`, or by what a step of at most this `cost` can. Else `otherwise`.
+
+    A `gain` of inf gives every cell more features.
+    """
+
+    gain: float
+    cost: Cost
+    otherwise: Stop
+    weighing: Weighing
+
+
+@dataclass
+class Continue:
+    """Go on from `refinement`, which differs in its blend, its weights or its end."""
+
+    refinement: Refinement
+
+
+@dataclass
+class Keep:
+    """End with the best solution on cells."""
+
+
+CellAction = Solve | Refine | Continue | Keep
+
+
+@dataclass(frozen=True)
+class CellPolicy:
+    #: An error below this is rounding.
+    rounding_error: float = 2e-15
+    #: An estimate may be low, so it must be this many times below the tolerance.
+    tolerance_margin: float = 2
+    #: Without `seconds=`, cells get this many operations, as a network does.
+    default_work: float = 2.8e12
+    #: The bytes that a step may take. A solve sets this from its machine.
+    memory: float = math.inf
+
+    #: A round aims to divide the error by this, at no more than this many times the last one's
+    #: cost. Smaller rounds repeat their work, and larger ones refine on too little knowledge.
+    gain: float = 50
+    growth: float = 4
+    #: A step below this cost is over in a blink, and may follow any other.
+    small_work: float = 2e10
+    #: A round is planned to take this share of what is left, over the steps that it may need if the
+    #: problem is nonlinear. The rest is for the report, and for a forecast that is too low.
+    planned_share: float = 0.8
+    nonlinear_steps: float = 1.4
+    #: So many rounds that fail to divide the error by this much are a stall. Below the first error
+    #: one such round is; above the second, the solution's shape may not be found yet.
+    stall: tuple[int, float] = (3, 1.5)
+    fine_error: float = 1e-11
+    coarse_error: float = 1e-2
+    coarse_rounds: int = 7
+    #: Below the fine error an estimate is mostly rounding, so finer cells may be this far above it.
+    rounding_margin: float = 4
+
+    #: Corrections go on to this share of the last round's error; at first, to this size.
+    correction_share: float = 2e-3
+    first_correction: float = 1e-4
+    #: Rounding may keep them larger, so each further step is content with this many times as much.
+    patience: float = 20
+    #: The blend rises once the error is below the first, or has had this many rounds.
+    blend_error: float = 0.05
+    blend_rounds: int = 5
+    #: A rise that has not settled in the first many steps is taken back, and cut by this factor. On
+    #: new cells, the second many steps are allowed.
+    rise_steps: int = 3
+    most_steps: int = 12
+    rise_cut: float = 4
+    most_setbacks: int = 8
+
+    #: The damping only keeps features that a cut cell cannot tell apart from growing. Where the
+    #: terms leave a field free, it must hold that too.
+    damping: float = 1e-20
+    free_damping: float = 1e-12
+    #: Data weigh this many roots of the equations' residual, so that neither pulls the other off.
+    #: The weight falls by at most this factor in a round, and not below this.
+    trust_factor: float = 0.5
+    trust_step: float = 30
+    least_trust: float = 1e-4
+
+    #: The change that a round makes is the error of the one before. If that was underestimated, the
+    #: new one is taken to be too, by at most this factor; with no round before, by the second.
+    most_doubt: float = 30
+    first_doubt: float = 10
+
+    def decide(self, now: Refinement, budget: Budget, halt: Stop | None) -> CellAction:
+        if now.stop:
+            return (
+                Keep()
+                if now.best or now.steps and now.blend == 1 and not now.progress
+                else Solve(None)
+            )
+        if halt:
+            return Continue(now._replace(stop=halt))
+        if now.progress is Progress.SETTLED and now.last:
+            return self._after_round(now, now.last, budget)
+        limit, left = self._left(now, budget)
+        # The first cells are solved on whatever it costs, if a step may be taken at all.
+        if budget.steps_left <= 0 or left < now.cost.work and (now.last or now.steps):
+            return Continue(now._replace(stop=limit))
+        is_rise = now.last is not None and now.last.blend < now.blend
+        if now.progress is Progress.STUCK or now.steps >= (
+            self.rise_steps if is_rise else self.most_steps
+        ):
+            return self._set_back(now) if is_rise else Continue(now._replace(stop=Stop.STALLED))
+        error = now.last.survey.error if now.last else math.inf
+        enough = max(self.correction_share * error, self.rounding_error) * self.patience**now.steps
+        return Solve(min(enough, self.first_correction))
+
+    def doubt(self, now: Refinement, survey: Survey) -> float:
+        before = now.last
+        if before is None:
+            return self.first_doubt
+        if before.blend != now.blend or before.cells == now.cells:
+            return before.doubt
+        measured, left = np.divide([survey.change, survey.error], before.survey.error or 1e-300)
+        # A round that gains little says little, so that share of the earlier doubt stays.
+        return float(np.clip(max(measured, before.doubt * min(left, 1)), 1, self.most_doubt))
+
+    def better(self, best: Settled | None, last: Settled) -> Settled | None:
+        """More features show better what the terms leave free, so a loose fit is not outdone."""
+        if last.blend < 1:
+            return best
+        if best is None or last.survey.is_free:
+            return last
+        margin = self.rounding_margin if best.error < self.fine_error else 1
+        return last if last.survey.error < margin * best.error else best
+
+    def _left(self, now: Refinement, budget: Budget) -> tuple[Stop, float]:
+        """The limit that binds, and the work that it leaves."""
+        seconds, steps, work, tolerance = budget.limits
+        if budget.steps_left <= 0:
+            return Stop.STEPS, 0.0
+        if seconds is not None:
+            return Stop.SECONDS, (
+                now.until * seconds - budget.seconds
+            ) * budget.timed_work / budget.timed_seconds
+        return Stop.WORK, now.until * (work or self.default_work) - budget.work
+
+    def _set_back(self, now: Refinement) -> CellAction:
+        assert now.last is not None
+        if now.setbacks >= self.most_setbacks:
+            return Continue(now._replace(stop=Stop.STALLED))
+        rise = (now.blend - now.last.blend) / self.rise_cut
+        return self._risen(
+            now._replace(setbacks=now.setbacks + 1, weighing=now.last.weighing), now.last, rise
+        )
+
+    def _risen(self, now: Refinement, last: Settled, rise: float) -> CellAction:
+        now = now._replace(blend=min(last.blend + rise, 1.0), rise=rise, errors=())
+        return Continue(now._replace(theta=last.theta, first=last.theta, steps=0, progress=None))
+
+    def _after_round(self, now: Refinement, last: Settled, budget: Budget) -> CellAction:
+        if last.survey.is_damped and now.weighing.damping < self.free_damping:
+            weighing = now.weighing._replace(damping=self.free_damping)
+            return Continue(
+                now._replace(
+                    weighing=weighing, theta=now.first, progress=None, errors=now.errors[:-1]
+                )
+            )
+        if now.blend < 1 and (
+            last.survey.error < self.blend_error or len(now.errors) >= self.blend_rounds
+        ):
+            return self._risen(now, last, 2 * now.rise if now.blend else 1.0)
+        limit, left = self._left(now, budget)
+        # Cells that fit at once have not shown yet that the terms determine the solution.
+        is_known = len(now.errors) > 1 and last.survey.is_free == last.survey.is_damped
+        if now.blend == 1 and is_known:
+            tolerance = min(budget.limits.tolerance or 0.0, CONVERGED) / self.tolerance_margin
+            if last.error < tolerance:
+                return Continue(now._replace(stop=Stop.TOLERANCE))
+            if last.error < self.rounding_error:
+                return Continue(now._replace(stop=Stop.ROUNDING))
+            if self._has_stalled(now.errors):
+                return Continue(now._replace(stop=Stop.STALLED))
+        work = self.planned_share * left / (1 if now.is_linear else self.nonlinear_steps)
+        if work < now.cost.work:
+            return Continue(now._replace(stop=limit))
+        most = max(self.growth * now.cost.work, self.small_work)
+        trust = max(self.trust_factor * math.sqrt(last.survey.residual), self.least_trust)
+        trust = min(max(trust, now.weighing.trust / self.trust_step), now.weighing.trust)
+        gain = (
+            math.inf if last.survey.error < self.fine_error and len(now.errors) == 1 else self.gain
+        )
+        cost = Cost(min(work, most), self.memory)
+        damping = self.free_damping if last.survey.is_damped else self.damping
+        weighing = now.weighing._replace(trust=trust, damping=damping, gain=last.survey.gain)
+        return Refine(gain, cost, limit if work < most else Stop.STALLED, weighing)
+
+    def _has_stalled(self, errors: tuple[float, ...]) -> bool:
+        rounds, gain = self.stall
+        if min(errors) < self.fine_error:
+            rounds = 1
+        elif min(errors) > self.coarse_error:
+            rounds = self.coarse_rounds
+        return len(errors) > rounds and min(errors[-rounds:]) * gain > min(errors[:-rounds])

@@ -37,7 +37,13 @@ def runs(name, options):
         problem = pn.problems.get(name)
         problem.settings = settings
         seconds = options.seconds or None
-        yield label, [pn.solve(problem, seconds=seconds, seed=k) for k in range(options.seeds)]
+        yield (
+            label,
+            [
+                pn.solve(problem, seconds=seconds, seed=k, network=options.network)
+                for k in range(options.seeds)
+            ],
+        )
 
 
 def error(name, solution):
@@ -121,6 +127,7 @@ def main():
     parser.add_argument("names", nargs="*", default=HARD)
     parser.add_argument("--seconds", type=float, default=60)
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--network", choices=["cells", "global"])
     parser.add_argument("--deepxde", action="store_true")
     parser.add_argument("--archives", type=Path)
     parser.add_argument("--figure", type=Path)

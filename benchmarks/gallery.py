@@ -20,7 +20,11 @@ IMAGES = ROOT / "docs" / "images"
 #: A finer solution would give the same picture.
 TOLERANCE = 1e-3
 #: The further pictures that docs/plotting.md shows.
-EXTRAS = {"burgers": ["plot_residual", "plot_history"], "elasticity": ["problem"]}
+EXTRAS = {
+    "burgers": ["plot_residual", "plot_history"],
+    "elasticity": ["problem"],
+    "cylinder": ["plot_cells"],
+}
 
 INTRODUCTION = """\
 # Gallery
@@ -70,7 +74,7 @@ def main() -> None:
     for name in arguments.names:
         solution = solved(name, arguments.seconds, arguments.archives)
         report = solution.report
-        error = max(report.relative_l2.values())
+        error = max((report.relative_l2 or report.estimated_error).values())
         print(f"{name}: {report.verdict}, error {error:.0e}, {report.seconds:.0f} s", flush=True)
         if error > 50 * TOLERANCE:
             print("  not drawn: the picture would be visibly wrong")

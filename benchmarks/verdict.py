@@ -2,7 +2,8 @@
 
     python benchmarks/verdict.py [NAME ...] [--steps 24 72 200]
 
-Each bundled problem is stopped after each number of steps, or after 20 seconds, with no settings.
+Each bundled problem that has a reference is stopped after each number of steps, or after 20
+seconds, with no settings.
 Then come runs that are made to fail.
 The exit status is 1 if a run with an error above 1e-2 is called "converged".
 """
@@ -80,7 +81,9 @@ def summary(label, runs):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=pn.problems.names())
+    parser.add_argument(
+        "names", nargs="*", default=[k for k in pn.problems.names() if bundled(k).exact]
+    )
     parser.add_argument("--steps", type=int, nargs="+", default=[24, 72, 200])
     options = parser.parse_args()
     warnings.simplefilter("ignore", pn.PinnateWarning)

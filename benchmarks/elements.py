@@ -25,14 +25,17 @@ import pinnate as pn
 TARGETS = (1e-3, 1e-6, 1e-9)
 ORDERS = (2, 3, 4, 6, 8, 10, 12)
 #: pinnate's limit for one solve, and the time at which the search of meshes for an order ends.
-SECONDS, SEARCH_SECONDS = 60, 2
+SECONDS, SEARCH_SECONDS = 60, 3
+#: It also ends when a level leaves more than this share of the error.
+STALL = 0.98
 #: The orders and levels to try, where a search would take an hour.
 SHORT_LISTS = {"twenty_wavelengths": [(6, 4), (8, 3), (8, 6), (10, 5), (12, 4), (12, 6)]}
 
 
 def basis_on(xs, ys, order):
     mesh = skfem.MeshQuad.init_tensor(np.unique(xs), np.unique(ys))
-    return skfem.Basis(mesh, skfem.ElementQuadP(order), intorder=2 * order)
+    element = skfem.ElementQuadP(order) if order > 2 else skfem.ElementQuad2()
+    return skfem.Basis(mesh, element, intorder=2 * order)
 
 
 def solved(matrix, load, fixed, values=None):
@@ -47,15 +50,15 @@ def solved(matrix, load, fixed, values=None):
 
 
 def heater_strip(order, levels):
-    """Half of the plate, graded towards the end of the strip."""
-    steps = np.append(0.25 ** np.arange(levels), 0)
-    xs = np.concatenate([0.045 - 0.005 * steps, 0.045 + 0.005 * steps, [0, 0.025]])
-    basis = basis_on(xs, np.append(0.03 - 0.005 * steps, [0, 0.015]), order)
-    strip = basis.boundary(lambda x: (x[1] > 0.03 - 1e-15) & (x[0] > 0.045), intorder=2 * order)
+    """Half of the plate, graded towards the end of the strip, which is put at the origin."""
+    steps = np.append((0.24 + 0.012 * levels) ** np.arange(levels + 1), 0)
+    xs = np.append(-0.045 * steps, 0.005 * np.append(steps[:-3], 1))
+    basis = basis_on(xs, -0.03 * steps, order)
+    strip = basis.boundary(lambda x: (x[1] == 0) & (x[0] > 0), intorder=2 * order)
     matrix = skfem.BilinearForm(lambda u, v, _: dot(grad(u), grad(v))).assemble(basis)
     load = skfem.LinearForm(lambda v, _: 2e4 / 167 * v).assemble(strip)
-    rise = solved(matrix, load, basis.get_dofs(lambda x: x[1] == 0))
-    return lambda x, y: 293.15 + basis.probes(np.array([np.minimum(x, 0.1 - x), y])) @ rise
+    rise = solved(matrix, load, basis.get_dofs(lambda x: x[1] == -0.03))
+    return lambda x, y: 293.15 + basis.probes(np.array([0.005 - abs(x - 0.05), y - 0.03])) @ rise
 
 
 def thin_layer(order, levels):
@@ -88,6 +91,7 @@ def peer_runs(name, errors):
     """The seconds, the error and the order of each run."""
     searches = [[(order, levels) for levels in range(1, 12)] for order in ORDERS]
     for search in [[pair] for pair in SHORT_LISTS.get(name, [])] or searches:
+        before = np.inf
         for order, levels in search:
             began = time.perf_counter()
             function = PEERS[name](order, levels)
@@ -98,8 +102,9 @@ def peer_runs(name, errors):
                 file=sys.stderr,
             )
             yield seconds, error, order
-            if seconds > SEARCH_SECONDS or error < min(TARGETS):
+            if seconds > SEARCH_SECONDS or not min(TARGETS) < error < STALL * before:
                 break
+            before = error
 
 
 def main():

@@ -37,7 +37,7 @@ QUICK = {
     "wave": (70, 4e-4),
 }
 SLOW = {
-    "allen_cahn": (100, 4e-2),
+    "allen_cahn": (45, 1e-6),
     "cavity": (9, 1e-7),
     "kdv": (100, 1.5e-2),
     "kuramoto_sivashinsky": (240, 8e-7),

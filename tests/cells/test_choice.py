@@ -70,8 +70,8 @@ def tried(error, stop, has_cells=True):
     return Finished(Window(math.inf, ansatz), outcome, 0.0, {}, stop)
 
 
-def after(*all_tried, is_open=False):
-    state = TrainState(Budget(Limits(steps=100), steps=10), Plan((), (), False, {}, ()))
+def after(*all_tried, is_open=False, times=()):
+    state = TrainState(Budget(Limits(steps=100), steps=10), Plan(times, times, False, {}, ()))
     options = Options(cells=True, network=True, is_open=is_open)
     state = state._replace(options=options, finished=all_tried[-1:], earlier=all_tried[:-1])
     return ChoicePolicy().after(state)
@@ -84,6 +84,13 @@ def test_a_network_finds_a_start_for_cells_that_are_stuck():
     assert after(stuck, network) == do.Tile({}, network.window.ansatz, False, 1.0)
     assert after(stuck, network, tried(1e-9, Stop.WORK)) == do.Finish()
     assert after(stuck, network, stuck).plan.until == 1
+
+
+def test_in_time_cells_that_are_lost_leave_all_to_the_network():
+    state = after(tried(1.0, Stop.WORK), times=(0.0, 1.0)).state
+    assert not state.finished and not state.earlier
+    assert isinstance(ChoicePolicy().first(state), do.Open)
+    assert after(tried(1e-3, Stop.WORK), times=(0.0, 1.0)).until == 1
 
 
 def test_in_space_the_better_ansatz_goes_on():

@@ -42,6 +42,7 @@ def test_a_singularity_of_laplace_s_equation_gets_ten_digits(name):
 
 def test_only_a_jump_that_the_equations_smooth_out_is_a_singular_point():
     singular = [hot_plate(), hot_plate(1e-9, 1e-6), rod(), PROBLEMS["sawtooth_ring"]()]
+    singular.append(pn.problems.get("allen_cahn"))  # its initial values have a kink
     regular = [rod(time_order=2), l_shape(), pn.problems.get("heat"), pn.problems.get("burgers")]
     assert all(has_singular_point(problem.task) for problem in singular)
     assert not any(has_singular_point(problem.task) for problem in regular)
@@ -120,6 +121,13 @@ def test_either_ansatz_starts_from_the_other(first, second):
     start = pn.solve(problem, network=first, steps=3)
     report = pn.solve(problem, network=second, start=start, steps=8).report
     assert report.relative_l2["u"] < start.report.relative_l2["u"] / 3
+
+
+def test_with_no_steps_a_network_is_not_traded_for_cells():
+    start = pn.solve(l_shape(), network=(8,), steps=3)
+    assert pn.solve(l_shape(), start=start, steps=0)("u", x=-0.2, y=0.1) == start(
+        "u", x=-0.2, y=0.1
+    )
 
 
 def test_a_checkpoint_resumes_exactly(tmp_path):

@@ -27,7 +27,7 @@ class _Side(NamedTuple):
 
 
 def has_singular_point(task: Task) -> bool:
-    """Whether values jump at a point, and the equations smooth that out at once.
+    """Whether values jump at a point, or kink where a period closes, and the equations smooth that.
 
     They do if they are steady and of second order, or a diffusion. In a problem of first order, or
     of waves, a jump travels on and is no point.
@@ -78,11 +78,13 @@ def _is_on_values(rows: Sequence[Node]) -> bool:
 def _has_jump(
     task: Task, sides: Sequence[_Side], drawn: Mapping[str, Mapping[str, np.ndarray]]
 ) -> bool:
-    """Whether two linear conditions on one value ask for different ones.
+    """Whether two linear conditions on one value ask for different ones, or different slopes
+    along a periodic axis.
 
     The points that were `drawn` for each term show how large the values are.
     """
-    asked: dict[Node, list[tuple[float, float]]] = {}
+    asked: dict[tuple[Node, int], list[tuple[float, float]]] = {}
+    periodic = [coordinate_node(axis.name) for axis in task.domain.axes if axis.periodic]
     for term, _, near in sides:
         values = {
             coordinate_node(axis.name): np.append(x, drawn[term.name][axis.name])
@@ -91,9 +93,11 @@ def _has_jump(
         for row in term.rows:
             if len(jets := readings([row])) == 1 and _is_on_values([row]):
                 offset = g.substitute([row], {jets[0]: g.constant(0.0)})[0]
-                (wanted,) = probe.attempt([g.div(offset, _slope(row, jets[0]))], values)
-                if np.isfinite(wanted).all():
-                    asked.setdefault(jets[0], []).append((wanted[0], np.abs(wanted).max()))
+                value = g.div(offset, _slope(row, jets[0]))
+                slopes = [push_forward([value], {x: g.constant(1.0)})[0] for x in periodic]
+                for k, wanted in enumerate(probe.attempt([value, *filter(None, slopes)], values)):
+                    if np.isfinite(wanted).all():
+                        asked.setdefault((jets[0], k), []).append((wanted[0], np.abs(wanted).max()))
     return any(
         np.ptp([value for value, _ in pairs]) > _JUMP * max(size for _, size in pairs)
         for pairs in asked.values()

@@ -76,6 +76,8 @@ class ChoicePolicy:
     #: In space, where a network may be better, cells and then the network get until these shares.
     first_share: float = 0.1
     network_share: float = 0.6
+    #: In time, cells have this share to find the solution, before a network gets the rest.
+    time_share: float = 0.4
     #: Where cells are lost, a network gets this share to find them a start.
     rescue_share: float = 0.15
     #: Cells that are below this error by the end of their share get the rest too.
@@ -90,7 +92,10 @@ class ChoicePolicy:
         options, plan = state.options, state.plan
         if not options.cells:
             return do.Open(plan)
-        return do.Tile(plan.scales, plan.start, False, self.first_share if options.is_open else 1.0)
+        share = self.time_share if plan.times and options.network else 1.0
+        return do.Tile(
+            plan.scales, plan.start, False, self.first_share if options.is_open else share
+        )
 
     def after(self, state: TrainState) -> do.Action:
         """What follows the whole solution that `state` has just finished."""
@@ -118,11 +123,13 @@ class ChoicePolicy:
 
     def _after_cells(self, state: TrainState, cells: Finished) -> do.Action:
         is_open, plan = state.options.is_open, state.plan._replace(starts=())
+        if plan.times and self._is_lost(cells):  # the network may need windows, so it starts afresh
+            return do.Note(state._replace(options=Options(), finished=()))
         if is_open and cells.outcome.fault > self.promising_error:
             return do.Open(plan._replace(until=self.network_share))
         if self._is_stuck(cells):
             return do.Open(plan._replace(until=min(state.budget.used() + self.rescue_share, 1.0)))
-        if is_open and cells.stop in _CUT_SHORT:
+        if (is_open or plan.times) and cells.stop in _CUT_SHORT:
             return _cells_from(state, cells, is_added=False)
         return do.Finish()
 

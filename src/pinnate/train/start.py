@@ -115,6 +115,8 @@ def first_state(
     times, scales = windows.planned(task, count, ends), ranks.agree(find_scales(task, guesses))
     plan = Plan(span, times, is_adaptive, scales, policy.activations, starts=tuple(starts))
     has_network = any(own.ansatz.tiling is None for own in starts)
-    is_plain = np.dtype(settings.dtype) == float and bool(starts or budget.steps_left)
-    options = options_for(task, settings.method(), is_plain and len(starts) < 2, has_network)
+    # With no budget left, a network is left as it is.
+    may_tile = budget.used() < 1 or bool(starts) and not has_network
+    is_plain = np.dtype(settings.dtype) == float and may_tile and len(times) <= 2
+    options = options_for(task, settings.method(), is_plain, has_network)
     return TrainState(budget, plan, options=options)

@@ -66,18 +66,20 @@ def coupled(units):
     return pn.Problem(domain, terms), [(u, decay), (v, (1 - decay**2) / 2)]
 
 
-def error(make, seed):
+def error(make, seed, network):
+    """Down to rounding, which does depend on the units."""
     problem, pairs = make(Units(seed))
-    solution, points = pn.solve(problem, steps=12), problem.domain.sample(200)
-    return max(np.std(solution(e - exact, points)) for e, exact in pairs)
+    solution, points = pn.solve(problem, steps=12, network=network), problem.domain.sample(200)
+    return max(1e-12, *[np.std(solution(e - exact, points)) for e, exact in pairs])
 
 
+@pytest.mark.parametrize("network", [None, "global"])
 @pytest.mark.parametrize("make", [conduction, bratu, coupled])
-def test_the_error_does_not_depend_on_the_units(make):
-    plain = error(make, None)
+def test_the_error_does_not_depend_on_the_units(make, network):
+    plain = error(make, None, network)
     assert plain < 1e-4
     for seed in range(3):
-        assert plain / 10 < error(make, seed) < plain * 10
+        assert plain / 10 < error(make, seed, network) < plain * 10
 
 
 def scales_of(domain, terms):

@@ -115,6 +115,10 @@ class ChoicePolicy:
                 return do.Open(state.plan._replace(until=1.0, starts=(start,)))
         return do.Finish()
 
+    def best_of(self, tried: Sequence[Finished]) -> Finished:
+        """The least fault, of any that are not lost. Zero is a solution that is seldom meant."""
+        return min(reversed(tried), key=lambda own: (self._is_lost(own), own.outcome.fault))
+
     def _is_lost(self, tried: Finished) -> bool:
         return tried.outcome.fault > self.lost_error or tried.outcome.is_trivial
 
@@ -134,8 +138,8 @@ class ChoicePolicy:
         return do.Finish()
 
     def _after_network(self, state: TrainState, cells: Finished, network: Finished) -> do.Action:
-        best = best_of([cells, network])
-        if best.outcome.fault < self.good_error:
+        best = self.best_of([cells, network])
+        if best.outcome.fault < self.good_error and not self._is_lost(best):
             return do.Finish()
         if best is network and state.options.is_open and not self._is_lost(network):
             return _cells_from(state, network, is_added=True)
@@ -147,8 +151,3 @@ def _cells_from(state: TrainState, tried: Finished, is_added: bool) -> do.Tile:
     start, scales = tried.window.ansatz, dict(state.plan.scales)
     scales |= {name: scales[name]._replace(offset=(start.value(name),)) for name in start.unknowns}
     return do.Tile(scales, start, is_added, 1.0)
-
-
-def best_of(tried: Sequence[Finished]) -> Finished:
-    """The one with the least fault. Zero solves many problems, and is seldom what was meant."""
-    return min(reversed(tried), key=lambda own: (own.outcome.is_trivial, own.outcome.fault))

@@ -18,7 +18,6 @@ from ..solution.contents import Contents
 from .actions import Finish
 from .budget import Clock
 from .checkpoint import Checkpoint, fingerprint
-from .choice import best_of
 from .conclusion import concluded, unfinished
 from .monitor import Monitor
 from .policy import Policy
@@ -120,7 +119,8 @@ def run(
                 checkpoint.write_if_due(state, so_far)
         stop = state.finished[-1].stop
         if state.earlier:
-            state = state._replace(finished=(best_of((*state.earlier, *state.finished)),))
+            best = policy.choice.best_of((*state.earlier, *state.finished))
+            state = state._replace(finished=(best,))
             monitor.conclude(state)
         contents = concluded(so_far(state), [own.outcome for own in state.finished], stop, settings)
         checkpoint.write(resumable, contents)

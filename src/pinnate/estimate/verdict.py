@@ -71,12 +71,16 @@ class Judgement(NamedTuple):
     estimated_error: dict[str, float]
 
 
+def backend_of(names: set[str]) -> str:
+    """What to report for kernels of these backends. They differ only if some fell back to NumPy."""
+    return next(iter(names)) if len(names) == 1 else "numpy"
+
+
 def outcome(
     loss: Loss, ansatz: Ansatz, estimate: Estimate, rng: np.random.Generator, share: float = 1.0
 ) -> Outcome:
     misfits = loss.misfits(loss.machine.put(ansatz.theta), rng)
-    names = {part.function.kernel.backend for part in loss.parts}
-    backend = names.pop() if len(names) == 1 else "numpy"
+    backend = backend_of({part.function.kernel.backend for part in loss.parts})
     return loss.ranks.agree(
         Outcome(share, backend, misfits, estimate.accuracy, estimate.stderr, loss.undefined)
     )

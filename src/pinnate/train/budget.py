@@ -7,8 +7,14 @@ from contextlib import contextmanager
 from enum import Enum
 from typing import NamedTuple
 
+from ..estimate.verdict import CONVERGED
 from ..parallel import Ranks
 
+#: With no limit given, a solve gets this many floating-point operations: most of a minute on two
+#: cores. Counting work in place of seconds is what lets a seed repeat.
+DEFAULT_WORK = 2.8e12
+#: An estimate may be low, so it must be this many times below the tolerance.
+_TOLERANCE_MARGIN = 2
 #: The operations a second that are assumed until some have been timed, as if for this long.
 _FIRST_RATE, _FIRST_SECONDS = 2e10, 0.01
 #: At each step, earlier timings fade by this factor, since larger networks run at a higher rate.
@@ -44,6 +50,11 @@ class Limits(NamedTuple):
     steps: int | None = None
     work: float | None = None
     tolerance: float | None = None
+
+    @property
+    def goal(self) -> float:
+        """The estimated error that meets the tolerance; 0 if there is none."""
+        return min(self.tolerance or 0.0, CONVERGED) / _TOLERANCE_MARGIN
 
 
 class Budget(NamedTuple):

@@ -18,7 +18,7 @@ from ..cells.origin import centred
 from ..cells.refinement import Refiner
 from ..cells.seeds import first_cells
 from ..estimate.accuracy import Accuracy
-from ..estimate.verdict import Outcome
+from ..estimate.verdict import Outcome, backend_of
 from ..parallel import Machine
 from ..pde import Task
 from .actions import Tile
@@ -195,10 +195,8 @@ class CellTrainer:
                 for name, own in best.survey.accuracy.items()
             }
             stderr = dict(best.survey.stderr)
-        names = {own.form.kernel.backend for own in fit.equations.rows}
-        outcome = Outcome(
-            1.0, names.pop() if len(names) == 1 else "numpy", misfits, accuracy, stderr, None, jumps
-        )
+        backend = backend_of({own.form.kernel.backend for own in fit.equations.rows})
+        outcome = Outcome(1.0, backend, misfits, accuracy, stderr, None, jumps)
         assert now.stop is not None
         window = Window(math.inf, fit.ansatz(theta, best.survey.marks if best else None))
         finished = Finished(

@@ -32,6 +32,8 @@ def options_for(task: Task, method: Method, is_plain: bool, has_network: bool) -
     """
     jumping = next((term.name for term in task.residuals if term.fluxes), None)
     is_network = method.kind is Kind.GLOBAL or method.network is not None
+    if is_network and not jumping:
+        return Options(cells=False, network=True)
     fault = obstacle(task) or (
         None if method.is_plain else "points=, optimizer= and windows= are for a network"
     )
@@ -51,7 +53,7 @@ def options_for(task: Task, method: Method, is_plain: bool, has_network: bool) -
     rows = sum(len(term.rows) for term in task.residuals if task.is_interior(term))
     is_posed = rows >= sum(field.part_count for field in task.fields.values())
     axes = len(task.domain.axes)
-    if not (is_plain and is_posed) or axes > _MOST_AXES or fault or is_network:
+    if not (is_plain and is_posed) or axes > _MOST_AXES or fault:
         return Options(cells=False, network=True)
     if task.time:
         return Options(cells=has_singular_point(task), network=True)

@@ -11,11 +11,10 @@ import math
 from dataclasses import dataclass
 from itertools import takewhile
 
-from ..estimate.verdict import CONVERGED
 from ..pde import Task
 from . import actions as do
 from .actions import Action
-from .budget import Budget, Stop
+from .budget import DEFAULT_WORK, Budget, Stop
 from .choice import ChoicePolicy
 from .refinement import CellPolicy
 from .state import Candidate, Plan, Training, TrainState
@@ -26,9 +25,7 @@ Patience = tuple[int, float]
 
 @dataclass(frozen=True)
 class Policy:
-    #: With no limit given, a solve gets this many floating-point operations: most of a minute on
-    #: two cores. Counting work in place of seconds is what lets a seed repeat.
-    default_work: float = 2.8e12
+    default_work: float = DEFAULT_WORK
     #: A tolerance alone asks for patience, and gets this many times as much.
     tolerance_work: float = 10
     #: With no limit given, training ends at this residual; and always at this many roundings.
@@ -86,8 +83,6 @@ class Policy:
     trust_step: float = 10
     soft_share: float = 0.5
 
-    #: An estimate may be low, so it must be this many times below the tolerance.
-    tolerance_margin: float = 2
     #: Estimates are dear, so between two come this many steps, and this share of those so far.
     estimate_steps: int = 12
     estimate_spacing: float = 0.2
@@ -174,7 +169,7 @@ class Policy:
         # Soft terms pull the solution away from its equations by about the square of their weight.
         is_clear = trust**2 <= tolerance or not self._is_biased(now)
         is_clear &= not any(own.is_faint for own in leader.estimate.accuracy.values())
-        if is_clear and error <= min(tolerance, CONVERGED) / self.tolerance_margin:
+        if is_clear and error <= state.budget.limits.goal:
             return do.End(Stop.TOLERANCE)
         wait = max(self.estimate_steps, int((steps - now.first_step) * self.estimate_spacing))
         ratio = error / (residual or 1.0)

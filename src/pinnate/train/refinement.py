@@ -19,8 +19,7 @@ from ..ansatz.scaling import Scale
 from ..cells.fit import Survey, Weighing
 from ..cells.linearization import Cost
 from ..cells.newton import Progress
-from ..estimate.verdict import CONVERGED
-from .budget import Budget, Stop
+from .budget import DEFAULT_WORK, Budget, Stop
 
 
 class Settled(NamedTuple):
@@ -65,7 +64,6 @@ class Refinement(NamedTuple):
     #: The best at the full blend, and the error of each round at the present one.
     best: Settled | None = None
     errors: tuple[float, ...] = ()
-    work: float = 0.0
     stop: Stop | None = None
 
 
@@ -108,10 +106,8 @@ CellAction = Solve | Refine | Continue | Keep
 class CellPolicy:
     #: An error below this is rounding.
     rounding_error: float = 2e-15
-    #: An estimate may be low, so it must be this many times below the tolerance.
-    tolerance_margin: float = 2
     #: Without `seconds=`, cells get this many operations, as a network does.
-    default_work: float = 2.8e12
+    default_work: float = DEFAULT_WORK
     #: The bytes that a step may take. A solve sets this from its machine.
     memory: float = math.inf
 
@@ -209,7 +205,7 @@ class CellPolicy:
 
     def _left(self, now: Refinement, budget: Budget) -> tuple[Stop, float]:
         """The limit that binds, and the work that it leaves."""
-        seconds, steps, work, tolerance = budget.limits
+        seconds, work = budget.limits.seconds, budget.limits.work
         if budget.steps_left <= 0:
             return Stop.STEPS, 0.0
         if seconds is not None:
@@ -247,8 +243,7 @@ class CellPolicy:
         # Cells that fit at once have not shown yet that the terms determine the solution.
         is_known = len(now.errors) > 1 and last.survey.is_free == last.survey.is_damped
         if now.blend == 1 and is_known:
-            tolerance = min(budget.limits.tolerance or 0.0, CONVERGED) / self.tolerance_margin
-            if last.error < tolerance:
+            if last.error < budget.limits.goal:
                 return Continue(now._replace(stop=Stop.TOLERANCE))
             if last.error < self.rounding_error:
                 return Continue(now._replace(stop=Stop.ROUNDING))

@@ -23,7 +23,7 @@ ROWS = [
     ["loss"],
     ["estimate"],
     ["cells", "solution"],
-    ["problem"],
+    ["marching", "problem"],
     ["train"],
     ["problems"],
     ["__init__"],

@@ -74,7 +74,10 @@ class Problem:
         self.residuals = tuple(statement.residual() for statement in statements)
         regions = {label: regions[label] for label in self.fields}
         residuals = tuple(residual for residual in self.residuals if residual.rows)
-        self.task = Task(domain, self.fields, regions, self.unknowns, residuals)
+        lacks_terms = any(statement.lacks_terms for statement in statements)
+        self.task = Task(
+            domain, self.fields, regions, self.unknowns, residuals, lacks_terms=lacks_terms
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"settings": {name: portable(x) for name, x in self.settings.items()}}

@@ -53,13 +53,16 @@ class Cell(NamedTuple):
 class Tiling(NamedTuple):
     """The cells within the graphs, with each one's part of the estimated error, and their weights.
 
-    They lie on top of a frozen network with so many weights, if that is not 0.
+    They lie on top of a frozen network with so many weights, if that is not 0. Those of a march
+    lie in so many `windows` of time, with at most `width` in one.
     """
 
     cells: tuple[Cell, ...]
     errors: tuple[float, ...]
     weights: int
     beneath: int = 0
+    windows: int = 0
+    width: int = 0
 
 
 @dataclass(frozen=True)
@@ -96,6 +99,8 @@ class Ansatz:
     def kind(self) -> str:
         if self.tiling is None:
             return "global"
+        if self.tiling.windows:
+            return "marched"
         return "global and cells" if self.tiling.beneath else "cells"
 
     @property

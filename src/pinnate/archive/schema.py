@@ -72,6 +72,8 @@ class ReportRecord:
     weights: int = 0
     cells: int = 0
     jumps: Figures = field(default_factory=dict)
+    windows: int = 0
+    trusted_until: float | None = None
 
 
 @dataclass
@@ -180,6 +182,8 @@ class CellsRecord:
     errors: np.ndarray
     weights: int
     beneath: int
+    windows: int = 0
+    width: int = 0
 
     def __post_init__(self) -> None:
         _require_columns("the cells", [self.errors])

@@ -13,12 +13,12 @@ from ..ansatz import Ansatz
 from ..ansatz.pointwise import integrals_in
 from ..ansatz.scaling import Scale
 from ..backends import Backend, select
-from ..expr import names_read, normal_node
+from ..expr import coordinate_node, names_read, normal_node
 from ..graph import Node
 from ..pde import Residual, Task
 from ..pde.symbols import field_node, readings
 from .forms import Form, ansatz_of
-from .layout import Layout
+from .layout import Instant, Layout
 
 
 class Rows(NamedTuple):
@@ -38,10 +38,15 @@ class Equations:
     """
 
     def __init__(
-        self, task: Task, scales: Mapping[str, Scale], base: Ansatz | None, backend: Backend
+        self,
+        task: Task,
+        scales: Mapping[str, Scale],
+        base: Ansatz | None,
+        backend: Backend,
+        instant: Instant | None = None,
     ) -> None:
         self.task, self.scales, self.base, self.backend = task, scales, base, backend
-        self.layout = layout = Layout(task)
+        self.layout = layout = Layout(task, instant)
         self.extra = [g.variable() for _ in task.unknowns]
         outputs = {name: self._readings(name) for name in task.fields}
         self.ansatz = ansatz_of(task, scales, base, outputs, self.extra)
@@ -78,7 +83,7 @@ class Equations:
 
     def _readings(self, name: str) -> list[Node]:
         field = self.task.fields[name]
-        here = [self.layout.coordinates[self.layout.names.index(x)] for x in field.names]
+        here = list(map(coordinate_node, field.names))
         return [field_node(field, k, [0] * len(here), here) for k in range(field.part_count)]
 
     def _form(self, rows: Sequence[Node]) -> Form:
@@ -88,7 +93,8 @@ class Equations:
         if term.region is None and not term.columns:
             return term
         for node in integrals_in(term.rows):
-            if readings([node]) and not names_read([node]) + names_read([node], "normal"):
+            varies_with = {*names_read([node]), *names_read([node], "normal")} - {self.layout.clock}
+            if readings([node]) and not varies_with:
                 lifted.setdefault(node, g.variable())
         return replace(term, rows=tuple(g.substitute(term.rows, lifted)))
 

@@ -11,15 +11,16 @@ say where to refine.
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from ..backends import linalg
-from .fields import Fields
+from .balance import Balance
 from .linearization import TreeLinearization
 from .loss import CellLoss
-from .roughness import rates, spectrum
+from .roughness import spectrum
+from .space import Space
 
 #: Random loads for each part. The estimate of a mean square varies as 1 / √loads.
 _LOADS = 4
@@ -43,26 +44,37 @@ class Marks(NamedTuple):
     stiffness: np.ndarray
 
 
-class Errors(NamedTuple):
-    """By part and then by unknown's output: the error, and the most that a unit residual moves it.
+class Yardstick(Protocol):
+    """What errors are measured by. `Fields` explains each of these."""
 
-    `is_damped` says that the damping holds it, and not the terms. `stderr` is by unknown's output.
+    firsts: list[int]
+    references: np.ndarray
+    gains: np.ndarray
+    shares: np.ndarray
+
+    def parts(self, support: int) -> slice: ...
+
+
+class Influence(NamedTuple):
+    """The columns are the parts, and then the unknowns' outputs.
+
+    `effects` has z² for each row, and `by_cell` its mean in each cell. `gains` is the most that a
+    unit residual moves each, and `is_damped` says that the damping holds it, and not the terms.
     """
 
-    sizes: np.ndarray
+    effects: np.ndarray
+    by_cell: np.ndarray
     gains: np.ndarray
     is_damped: np.ndarray
-    stderr: np.ndarray
-    marks: Marks
 
 
-def _loads(loss: CellLoss, fields: Fields) -> np.ndarray:
+def _loads(loss: CellLoss, fields: Yardstick) -> np.ndarray:
     """Gradients of random averages of each part, and of each unknown's output.
 
     Their products with a change of the weights have its mean square as their sum of squares.
     """
     space, rng, unknowns = loss.space, np.random.default_rng(0), len(loss.equations.task.unknowns)
-    loads = np.zeros((space.size, len(fields.norms) + unknowns, _LOADS))
+    loads = np.zeros((space.size, fields.firsts[-1] + unknowns, _LOADS))
     for k, piece in enumerate(space.pieces):
         noise = rng.choice([-1.0, 1.0], (piece.count, _LOADS)) * math.sqrt(
             fields.shares[k] / _LOADS
@@ -72,7 +84,7 @@ def _loads(loss: CellLoss, fields: Fields) -> np.ndarray:
             first = space.starts[k] + part * piece.count
             loads[first : first + piece.count, column] = fields.gains[k, column] * noise
     for k in range(unknowns):
-        loads[space.starts[-2] + k, len(fields.norms) + k, 0] = 1.0
+        loads[space.starts[-2] + k, fields.firsts[-1] + k, 0] = 1.0
     return loads
 
 
@@ -99,58 +111,90 @@ def _noise(loss: CellLoss, residuals: np.ndarray, factors: Sequence[np.ndarray])
     return variances
 
 
-def estimate(
+def _without_data(loss: CellLoss, table: np.ndarray) -> np.ndarray:
+    """Their misfit is noise, and no error of the cells."""
+    for k in loss.data:
+        table[loss.spans[k]] = 0
+    return table
+
+
+def influence_of(
     loss: CellLoss,
     model: TreeLinearization,
     solve: linalg.Solver,
     damping: float,
-    theta: np.ndarray,
-    residuals: np.ndarray,
-    fields: Fields,
-) -> Errors:
-    space, parts, loads = loss.space, len(fields.norms), _loads(loss, fields)
-    responses = solve(loads.reshape(space.size, -1))
+    fields: Yardstick,
+) -> Influence:
+    loads = _loads(loss, fields)
+    responses = solve(loads.reshape(loss.space.size, -1))
     effects = (model.push(responses) ** 2).reshape(loss.size, -1, _LOADS).sum(2)
     responses = responses.reshape(loads.shape)
     works = np.abs((responses * loads).sum((0, 2)))
     gains = works / np.sqrt(np.maximum(effects.sum(0), 1e-300))
     damped = damping * ((responses / model.units[:, None, None]) ** 2).sum((0, 2))
-    is_damped, unknowns = damped > _DAMPED_SHARE * works, len(works) - parts
-    noise = _noise(loss, residuals, model.balance.factors)
-    stderr = np.sqrt(noise @ effects[:, parts:]) if loss.data else np.full(unknowns, np.nan)
-    stderr[is_damped[parts:]] = np.inf
-
-    table = np.column_stack([np.ones(loss.size), residuals**2, effects])
-    for k in loss.data:  # their misfit is noise, and no error of the cells
-        table[loss.spans[k]] = 0
-    sums = _by_cell(loss, table)
-    effects = sums[:, 2:] / np.maximum(sums[:, :1], 1)
-    squares = sums[:, 1] @ effects
-    marks, missing = _marks(loss, model, theta, fields, effects[:, :parts])
-    squares[:parts] += missing
-    return Errors(np.sqrt(squares), gains, is_damped, stderr, marks)
+    sums = _by_cell(loss, _without_data(loss, np.column_stack([np.ones(loss.size), effects])))
+    by_cell = sums[:, 1:] / np.maximum(sums[:, :1], 1)
+    return Influence(effects, by_cell, gains, damped > _DAMPED_SHARE * works)
 
 
-def _marks(
-    loss: CellLoss, model: TreeLinearization, theta: np.ndarray, fields: Fields, effects: np.ndarray
-) -> tuple[Marks, np.ndarray]:
-    """Also the mean square, by part, of what the features lack."""
-    space, balance = loss.space, model.balance
-    tails, own_errors, decay = np.zeros((3, len(space.cells)))
-    shares, stiffness = np.zeros((2, len(space.cells), len(space.layout.axes)))
-    missing = np.zeros(len(fields.norms))
+def stderr_of(
+    loss: CellLoss, balance: Balance, influence: Influence, residuals: np.ndarray
+) -> np.ndarray:
+    """By unknown's output."""
+    unknowns = slice(len(influence.gains) - len(loss.equations.task.unknowns), None)
+    variances = _noise(loss, residuals, balance.factors) @ influence.effects[:, unknowns]
+    return np.where(
+        influence.is_damped[unknowns], np.inf, np.sqrt(variances) if loss.data else np.nan
+    )
+
+
+def estimate(
+    loss: CellLoss,
+    balance: Balance,
+    influence: Influence,
+    theta: np.ndarray,
+    squares: np.ndarray,
+    fields: Yardstick,
+) -> tuple[np.ndarray, Marks]:
+    """The error of each column of `influence`, from the `squares` of the rows. No `rates` yet."""
+    parts, effects = fields.firsts[-1], influence.by_cell
+    total = _by_cell(loss, _without_data(loss, squares[:, None].copy()))[:, 0] @ effects
+    marks, missing, tails = roughness_of(
+        loss.space, theta, fields, balance.sizes.outputs, balance.weights, balance.stiffness
+    )
+    total[:parts] += missing
+    spread = np.sqrt((effects[:, :parts] / fields.references**2).sum(1)) * tails
+    return np.sqrt(total), marks._replace(errors=np.hypot(marks.errors, spread))
+
+
+def roughness_of(
+    space: Space,
+    theta: np.ndarray,
+    fields: Yardstick,
+    sizes: np.ndarray,
+    weights: np.ndarray,
+    stiffness: np.ndarray,
+) -> tuple[Marks, np.ndarray, np.ndarray]:
+    """Marks for what the features lack; its mean square by part; and each cell's weighed tail.
+
+    The last three arguments are by piece, as in a `Balance`.
+    """
+    tails, squares, decay = np.zeros((3, len(space.cells)))
+    shares, stiffest = np.zeros((2, len(space.cells), len(space.layout.axes)))
+    missing = np.zeros(fields.firsts[-1])
     for k, (piece, home) in enumerate(zip(space.pieces, space.homes, strict=True)):
-        sizes, parts = balance.sizes.outputs[k, : piece.parts], fields.parts(piece.support)
-        own = spectrum(piece, space.weights(theta, k), sizes)
+        if not piece.axes:  # it is one number
+            continue
+        own = spectrum(piece, space.weights(theta, k), sizes[k, : piece.parts])
+        parts = fields.parts(piece.support)
         lack = (fields.gains[k, parts] * own.tail * own.decay**2) ** 2
         missing[parts] += fields.shares[k] * lack
         if home >= 0:
             share = max(fields.shares[k], _POINTWISE**2)
-            own_errors[home] += share * (lack / fields.references[parts] ** 2).sum()
-            stiffness[home] = np.maximum(stiffness[home], balance.stiffness[k])
-            if (tail := float(np.linalg.norm(balance.weights[k] * own.tail / sizes))) >= tails[
-                home
-            ]:
+            squares[home] += share * (lack / fields.references[parts] ** 2).sum()
+            stiffest[home] = np.maximum(stiffest[home], stiffness[k])
+            tail = weights[k] * float(np.linalg.norm(own.tail / sizes[k, : piece.parts]))
+            if tail >= tails[home]:
                 tails[home], decay[home], shares[home] = tail, own.decay, own.shares
-    errors = np.sqrt((effects / fields.references**2).sum(1) * tails**2 + own_errors)
-    return Marks(errors, decay, shares, rates(loss, model.found), stiffness), missing
+    rates = np.zeros((*shares.shape, 3))
+    return Marks(np.sqrt(squares), decay, shares, rates, stiffest), missing, tails

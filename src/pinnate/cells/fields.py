@@ -1,6 +1,7 @@
 """The sizes of the fields on a tiling, and of changes to them."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -81,23 +82,32 @@ class Fields:
         return np.sqrt(self.shares @ (self.gains**2 * squares))
 
 
-def fitted(space: Space, outputs: Callable[[int, np.ndarray], np.ndarray], skip: set) -> np.ndarray:
-    """Weights that give the `outputs` of each support at points; zero for the pieces in `skip`."""
-    theta = np.zeros(space.size)
+def fitted(
+    space: Space,
+    outputs: Callable[[int, np.ndarray], np.ndarray],
+    skip: set,
+    stack: tuple[int, ...] = (),
+) -> np.ndarray:
+    """Weights that give the `outputs` of each support at points; zero for the pieces in `skip`.
+
+    Both may be a `stack` of that shape.
+    """
+    theta = np.zeros((*stack, space.size))
     for support in range(len(space.layout.supports)):
         new = [p for p in space.pieces if p.support == support and p not in skip]
         if new:
             values = outputs(support, np.hstack([piece.nodes.points for piece in new]))
             ends = np.cumsum([len(piece.nodes.weights) for piece in new])[:-1]
-            for piece, own in zip(new, np.split(values, ends, axis=1), strict=True):
-                space.weights(theta, space.numbers[piece])[:] = piece.fitted(own)
+            for piece, own in zip(new, np.split(values, ends, axis=-1), strict=True):
+                weights = piece.fitted(own.reshape(-1, own.shape[-1]))
+                space.weights(theta, space.numbers[piece])[:] = weights.reshape(*own.shape[:-1], -1)
     return theta
 
 
 def transferred(old: Space, theta: np.ndarray, space: Space) -> np.ndarray:
     """The weights on other cells of the function that `theta` gives on the `old` ones."""
-    new = fitted(space, lambda support, x: old.evaluate(theta, support, x), set(old.pieces))
+    new = fitted(space, partial(old.evaluate, theta), set(old.pieces), theta.shape[:-1])
     for piece in set(space.pieces).intersection(old.pieces):
         space.weights(new, space.numbers[piece])[:] = old.weights(theta, old.numbers[piece])
-    new[space.starts[-2] :] = theta[old.starts[-2] :]
+    new[..., space.starts[-2] :] = theta[..., old.starts[-2] :]
     return new

@@ -27,6 +27,7 @@ from .graphs import frozen_ansatz
 from .linearization import Structure, TreeLinearization
 from .loss import CellLoss
 from .newton import Descent, Progress, descend
+from .roughness import rates
 from .space import Space
 
 #: A slender beam gives way to a unit residual by the first many times its variation. A field that
@@ -161,10 +162,8 @@ class Fit:
             losses = misfits.losses_of(loss, loss.at(theta, blend), balance)
             if descent.progress is Progress.SETTLED:
                 fields = fields if self.equations.is_linear and enough else Fields(loss, theta)
-                known = errors.estimate(
-                    loss, model, solve, weighing.damping, theta, descent.residuals, fields
-                )
-                survey = self._survey(known, fields, descent, first, weighing)
+                known = errors.influence_of(loss, model, solve, weighing.damping, fields)
+                survey = self._survey(model, known, fields, descent, first, weighing)
         return Stepped(theta, descent.progress, losses, fields.overall, descent.solves, survey)
 
     def _moves(self, fields: Fields, change: np.ndarray) -> np.ndarray:
@@ -182,7 +181,8 @@ class Fit:
 
     def _survey(
         self,
-        known: errors.Errors,
+        model: TreeLinearization,
+        known: errors.Influence,
         fields: Fields,
         descent: Descent,
         first: np.ndarray,
@@ -191,13 +191,17 @@ class Fit:
         loss, hard, parts = self.loss, descent.residuals.copy(), len(fields.norms)
         for k in loss.data:
             hard[loss.spans[k]] = 0
-        sizes = np.hypot(known.sizes, self._moves(fields, descent.left))
+        sizes, marks = errors.estimate(
+            loss, model.balance, known, descent.theta, descent.residuals**2, fields
+        )
+        spreads = errors.stderr_of(loss, model.balance, known, descent.residuals)
+        sizes = np.hypot(sizes, self._moves(fields, descent.left))
         gains = self._relative(fields, known.gains) * (weighing.trust if loss.data else 1.0)
         is_free = (gains > _LOOSE) & (known.is_damped | (gains > _LOOSENING * weighing.gain))
         accuracy = self._accuracy_of_fields(fields, sizes[:parts], is_free[:parts])
         stderr = {}
         for k, (name, value, rate) in enumerate(self._unknowns(descent.theta)):
-            spread = float(known.stderr[k])
+            spread = float(spreads[k])
             stderr[name] = rate * spread if math.isfinite(spread) else spread
             accuracy[name] = Accuracy(rate * float(sizes[parts + k]), value, rate, 0.0)
         return Survey(
@@ -209,7 +213,7 @@ class Fit:
             gain=float(gains.max()),
             is_free=bool(is_free.any()),
             is_damped=bool((is_free & known.is_damped).any()),
-            marks=known.marks,
+            marks=marks._replace(rates=rates(loss, model.found)),
         )
 
     def _accuracy_of_fields(

@@ -44,10 +44,14 @@ def ansatz_of(
 
 
 class Place(NamedTuple):
-    """Where a support is read, as a graph for each axis of the domain, and which derivatives."""
+    """Where a support is read, as a graph for each axis of the domain, and which derivatives.
+
+    In a march, all of them are also differentiated so often in `time`.
+    """
 
     support: int
     args: tuple[Node, ...]
+    time: int
     orders: tuple[Orders, ...]
 
 
@@ -145,7 +149,7 @@ def _written_out(reading: Node, ansatz: Ansatz) -> Node:
 
 
 def _places(layout: Layout, readings: Sequence[Node]) -> tuple[list[Place], list[Jet]]:
-    found: dict[tuple[int, tuple[Node, ...]], list[Orders]] = {}
+    found: dict[tuple[int, tuple[Node, ...], int], list[Orders]] = {}
     jets = []
     for reading in readings:
         field, part, orders = reading.attr
@@ -153,8 +157,9 @@ def _places(layout: Layout, readings: Sequence[Node]) -> tuple[list[Place], list
         support, given = layout.supports[index], dict(zip(field.names, reading.args, strict=True))
         args = tuple(given.get(axis.name) or g.constant(axis.low) for axis in layout.axes)
         own = tuple(orders[field.names.index(layout.names[k])] for k in support.axes)
-        if own not in (known := found.setdefault((index, args), [])):
+        key = index, args, dict(zip(field.names, orders, strict=True)).get(layout.clock, 0)
+        if own not in (known := found.setdefault(key, [])):
             known.append(own)
-        place = list(found).index((index, args))
+        place = list(found).index(key)
         jets.append(Jet(place, known.index(own), support.parts.index((field.name, part))))
     return [Place(*key, tuple(orders)) for key, orders in found.items()], jets

@@ -4,14 +4,16 @@ A point descends the tree by comparisons, and gathers its piece's frame and weig
 values, derivatives, pictures and archives need to know nothing of cells.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from .. import graph as g
 from ..ansatz import Ansatz
 from ..graph import Node
 from . import basis
+from .atlas import Atlas, atlas_of
 from .equations import Equations
-from .finder import Finder
 from .forms import ansatz_of
 from .layout import Layout
 from .space import Space
@@ -20,32 +22,30 @@ from .space import Space
 _FURTHEST = 2.0
 
 
-def _taken(table: np.ndarray, index: Node) -> Node:
+def taken(table: np.ndarray, index: Node) -> Node:
     return g.gather(g.constant(table), index)
 
 
-def _box(finder: Finder, points: list[Node]) -> Node:
-    """The index of the cell: of the nudged points' cells, one that answers for its point."""
-    (axes, cuts, children), count = finder.tree.tables(), len(finder.low)
-    moved = [
-        g.add(x, g.constant(nudges)) for x, nudges in zip(points, finder.nudges.T, strict=True)
-    ]
-    node = g.constant(np.full(len(finder.nudges), len(axes) - 1))
-    for _ in range(finder.tree.depth):
-        along, x = _taken(axes, node), moved[0]
+def _box(atlas: Atlas, root: Node, points: list[Node]) -> Node:
+    """The node of the cell: of the nudged points' cells, one that answers for its point."""
+    count = len(atlas.axes)
+    moved = [g.add(x, g.constant(nudges)) for x, nudges in zip(points, atlas.nudges.T, strict=True)]
+    node = g.broadcast(root, (len(atlas.nudges),))
+    for _ in range(atlas.depth):
+        along, x = taken(atlas.axes, node), moved[0]
         for axis in range(1, len(points)):
             x = g.where(g.apply("eq", along, g.constant(axis)), moved[axis], x)
-        is_above = g.apply("lt", _taken(cuts, node), x)
-        node = g.where(is_above, _taken(children[1::2], node), _taken(children[::2], node))
-    if len(finder.nudges) == 1:
+        below, above = (taken(own, node) for own in atlas.children.T)
+        node = g.where(g.apply("lt", taken(atlas.cuts, node), x), above, below)
+    if len(atlas.nudges) == 1:
         return g.reshape(node, ())
     rank = g.add(node, g.constant(count))
-    for x, low, high in zip(moved, finder.low.T, finder.high.T, strict=True):
+    for x, low, high in zip(moved, atlas.low.T, atlas.high.T, strict=True):
         holds = g.apply(
-            "and", g.apply("le", _taken(low, node), x), g.apply("le", x, _taken(high, node))
+            "and", g.apply("le", taken(low, node), x), g.apply("le", x, taken(high, node))
         )
         rank = g.where(holds, rank, node)
-    return _taken(np.tile(np.arange(count), 2), g.reshape(g.reduce("max", rank, [0]), ()))
+    return taken(np.tile(np.arange(count), 2), g.reshape(g.reduce("max", rank, [0]), ()))
 
 
 def _wrapped(layout: Layout) -> list[Node]:
@@ -57,55 +57,61 @@ def _wrapped(layout: Layout) -> list[Node]:
     return points
 
 
-def _legendre(x: Node, degree: int) -> Node:
-    """The polynomials up to `degree` as a vector, by (n + 1) Pₙ₊₁ = (2n + 1) x Pₙ - n Pₙ₋₁."""
+def series(tables: Sequence[Node], x: Node) -> list[Node]:
+    """Σₙ cₙ Pₙ(x) along the last axis of each table, by (n + 1) Pₙ₊₁ = (2n + 1) x Pₙ - n Pₙ₋₁."""
+    *others, count = tables[0].shape
+    x = g.apply("minimum", g.apply("maximum", x, -_FURTHEST), _FURTHEST)
     values = [g.constant(1.0), x]
-    for n in range(1, degree):
+    for n in range(1, count - 1):
         ahead = g.mul((2 * n + 1) / (n + 1), g.mul(x, values[-1]))
         values.append(g.sub(ahead, g.mul(n / (n + 1), values[-2])))
-    return g.concat([g.reshape(value, (1,)) for value in values[: degree + 1]], 0)
+    features = g.concat([g.reshape(value, (1,)) for value in values[:count]], 0)
+    return [g.reshape(g.reduce("sum", g.mul(y, features), [len(others)]), others) for y in tables]
+
+
+def piece_at(layout: Layout, atlas: Atlas, tree: Node) -> Node:
+    """The index of the piece that holds the point, in the tree with this index."""
+    if len(atlas.starts) == 1:
+        return g.constant(0)
+    points = _wrapped(layout)
+    box = _box(atlas, taken(atlas.roots, tree), points)
+    code = taken(atlas.first, box)
+    for switch, bits in zip(layout.switches, atlas.bits.T, strict=True):
+        if bits.any():
+            (holds,) = g.substitute([switch], dict(zip(layout.coordinates, points, strict=True)))
+            code = g.add(code, g.where(holds, taken(bits, box), g.constant(0)))
+    return taken(atlas.table, code)
+
+
+def feature_norms(degrees: Sequence[int], is_level: bool) -> np.ndarray:
+    """What makes a piece's weights those of products of plain Legendre polynomials."""
+    exponents = basis.exponents(tuple(degrees))
+    norms = np.sqrt(2 * exponents + 1).prod(1)
+    return np.where(exponents.any(1), 0.0, norms) if is_level else norms
+
+
+def summed(
+    layout: Layout, support: int, atlas: Atlas, piece: Node, tables: Sequence[Node]
+) -> list[Node]:
+    """The values at the point, of `tables` with an axis for the degrees along each coordinate."""
+    points, outputs = _wrapped(layout), list(tables)
+    for k, axis in reversed(list(enumerate(layout.supports[support].axes))):
+        x = g.apply("log", points[axis]) if layout.is_log[axis] else points[axis]
+        center, half = taken(atlas.centers[:, k], piece), taken(atlas.halves[:, k], piece)
+        outputs = series(outputs, g.div(g.sub(x, center), half))
+    return outputs
 
 
 def _outputs(space: Space, theta: np.ndarray, support: int) -> list[Node]:
-    layout, finder = space.layout, space.finder(support)
-    numbers = np.unique(finder.table)
-    pieces, points = [space.pieces[k] for k in numbers], _wrapped(layout)
-    if len(pieces) == 1:
-        index = g.constant(0)
-    else:
-        box = _box(finder, points)
-        code = _taken(finder.first, box)
-        for switch, bits in zip(layout.switches, finder.bits.T, strict=True):
-            if bits.any():
-                (holds,) = g.substitute(
-                    [switch], dict(zip(layout.coordinates, points, strict=True))
-                )
-                code = g.add(code, g.where(holds, _taken(bits, box), g.constant(0)))
-        index = _taken(np.searchsorted(numbers, finder.table), code)
-    highest = np.max([piece.degrees for piece in pieces], axis=0)
-    tables = np.zeros((pieces[0].parts, len(pieces), *highest + 1))
-    for row, (number, piece) in enumerate(zip(numbers, pieces, strict=True)):
-        exponents = basis.exponents(piece.degrees)
-        norms = np.sqrt(2 * exponents + 1).prod(1)
-        weights = space.weights(theta, number)
-        if layout.is_smallest(piece.cell) and piece.is_whole:
-            # What is left there is a jump or nothing, and features would overshoot a jump.
-            weights = np.where(exponents.any(1), 0.0, weights)
+    layout, atlas = space.layout, atlas_of(space, support)
+    parts, piece = len(layout.supports[support].parts), piece_at(layout, atlas, g.constant(0))
+    tables = np.zeros((parts, len(atlas.starts), *atlas.degrees.max(0) + 1))
+    for row, (degrees, start) in enumerate(zip(atlas.degrees.tolist(), atlas.starts, strict=True)):
+        norms = feature_norms(degrees, atlas.is_level[row])
+        weights = theta[start : start + parts * len(norms)].reshape(parts, -1)
         for table, own in zip(tables, weights, strict=True):
-            table[row][tuple(exponents.T)] = own * norms
-    outputs = [_taken(table, index) for table in tables]
-    for k, axis in reversed(list(enumerate(pieces[0].axes))):
-        x = g.apply("log", points[axis]) if layout.is_log[axis] else points[axis]
-        center, half = (
-            np.array([getattr(p, name)[k] for p in pieces]) for name in ("center", "half")
-        )
-        own = g.div(g.sub(x, _taken(center, index)), _taken(half, index))
-        own = g.apply("minimum", g.apply("maximum", own, -_FURTHEST), _FURTHEST)
-        features = _legendre(own, int(highest[k]))
-        outputs = [
-            g.reshape(g.reduce("sum", g.mul(y, features), [k]), y.shape[:k]) for y in outputs
-        ]
-    return outputs
+            table[row][tuple(basis.exponents(tuple(degrees)).T)] = own * norms
+    return summed(layout, support, atlas, piece, [taken(table, piece) for table in tables])
 
 
 def frozen_ansatz(equations: Equations, space: Space, theta: np.ndarray) -> Ansatz:

@@ -14,7 +14,7 @@ from ..geometry.features import Extent
 from ..geometry.outline import ASKEW
 from ..geometry.search import sign_changes
 from ..graph import Node
-from ..pde.switches import gap, switches
+from ..pde.switches import gap
 from .layout import Layout
 
 #: A corner that opens by a share of a turn between these is flat. A wider one is re-entrant.
@@ -74,7 +74,8 @@ def _switch_planes(layout: Layout) -> Iterator[Extent]:
     def level(switch: Node, x: np.ndarray) -> np.ndarray:
         return layout.evaluate([gap(switch)], np.tile(x, (len(layout.axes), 1)))[0]
 
-    for switch in layout.switches:
+    first = layout.switches_in(row for term in layout.initial for row in term.rows)
+    for switch in [*layout.switches, *first]:
         if len(names := names_read([switch])) == 1:
             is_own = np.array(layout.names) == names[0]
             for x in sign_changes(partial(level, switch), partial(spread, is_own)):
@@ -92,7 +93,7 @@ def _conditions(layout: Layout) -> Iterator[Region]:
     """The curves or surfaces of the conditions, and their parts with formulas of their own."""
     for term in layout.task.residuals:
         if term.region is not None and 0 < term.region.dimension == len(layout.axes) - 1:
-            parts = [term.region.satisfying(switch, "") for switch in switches(term.rows)]
+            parts = [term.region.satisfying(own, "") for own in layout.switches_in(term.rows)]
             yield from (part for part in [term.region, *parts] if not part.is_empty)
 
 
@@ -122,7 +123,7 @@ class Landmarks:
 
     def __init__(self, layout: Layout) -> None:
         self.layout, task = layout, layout.task
-        regions = [*task.regions.values(), *[term.region for term in layout.interior]]
+        regions = [*task.regions.values(), *[t.region for t in (*layout.interior, *layout.initial)]]
         inner = [own for own in dict.fromkeys(regions) if own is not None and own != task.domain]
         slices = [own for own in _conditions(layout) if not own.has_normal]
         planes = [

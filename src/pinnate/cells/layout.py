@@ -1,6 +1,6 @@
 """What cells need to know of a task, whatever the cells are."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ import numpy as np
 from .. import graph as g
 from ..ad.derive import Derivation
 from ..ansatz.ansatz import Cell
+from ..ansatz.pointwise import Inputs
 from ..expr import coordinate_node, evaluate_nodes, names_read
 from ..geometry import Region
 from ..geometry.clipping import Clipper
@@ -41,6 +42,19 @@ class Support(NamedTuple):
     orders: np.ndarray
 
 
+class Instant(NamedTuple):
+    """What makes a task one instant of a march: its rows also read a `clock`, which is no axis.
+
+    They read the symbols `given` too. `times` are spread over the march, and the `initial` terms
+    hold the values that it starts from.
+    """
+
+    clock: str
+    given: Sequence[Node]
+    times: Sequence[float]
+    initial: Sequence[Residual]
+
+
 def _has_identity(term: Residual) -> bool:
     """Whether a row is only rounding, which the balance of the rows would blow up."""
     if term.region is None or not term.region.dimension:
@@ -53,8 +67,8 @@ def _has_identity(term: Residual) -> bool:
         return bool((np.abs(twin - own).mean(1) > _FLICKER * np.abs(own).mean(1)).any())
 
 
-def obstacle(task: Task) -> str | None:
-    """Why cells cannot take the task, or None if they can."""
+def obstacle(task: Task, clock: str | None = None) -> str | None:
+    """Why cells cannot take the task, or None if they can. Its `clock` would be marched."""
     axes = {axis.name: axis for axis in task.domain.axes}
     if len(axes) > MOST_AXES:
         return f"the domain has more than {MOST_AXES} coordinates"
@@ -75,7 +89,8 @@ def obstacle(task: Task) -> str | None:
             field, _, orders = jet.attr
             if any(n.op == "field" or n in moving for n in g.walk(jet.args)):
                 return f"the term {term.name!r} reads {field.name} at a place that is not known"
-            if any(n and axes[x].log for x, n in zip(field.names, orders, strict=True)):
+            along = [x for x, n in zip(field.names, orders, strict=True) if n and x != clock]
+            if any(axes[x].log for x in along):
                 return f"the term {term.name!r} has a derivative along a logarithmic axis"
     return None
 
@@ -87,8 +102,10 @@ class Layout:
     its own, so a cell may hold several pieces.
     """
 
-    def __init__(self, task: Task) -> None:
-        self.task, self.axes = task, task.domain.axes
+    def __init__(self, task: Task, instant: Instant | None = None) -> None:
+        self.task, self.axes, self.instant = task, task.domain.axes, instant
+        self.clock: str | None = instant.clock if instant else None
+        self.initial: Sequence[Residual] = instant.initial if instant else ()
         self.names = [axis.name for axis in self.axes]
         self.coordinates = tuple(map(coordinate_node, self.names))
         self.low, self.high = np.array([(axis.low, axis.high) for axis in self.axes]).T
@@ -104,8 +121,10 @@ class Layout:
         #: By field, the index of its support.
         self.homes = {name: k for k, own in enumerate(self.supports) for name, _ in own.parts}
         regions = {t.region: None for t in self.interior if t.region not in task.regions.values()}
-        found = switches(row for term in self.interior for row in term.rows)
-        found += switches(f.operand for t in self.interior for flux in t.fluxes for f in flux)
+        found = self.switches_in(row for term in self.interior for row in term.rows)
+        found += self.switches_in(
+            f.operand for t in self.interior for flux in t.fluxes for f in flux
+        )
         found += [own for region in regions if region for own in borders(region, task.domain)]
         self.switches = list(dict.fromkeys(found))
         jets = readings(row for term in self.interior for row in term.rows)
@@ -114,6 +133,17 @@ class Layout:
             np.count_nonzero(j.attr.orders) > 1 for j in jets
         )
 
+    def switches_in(self, nodes: Iterable[Node]) -> list[Node]:
+        """Those that stand still."""
+        return [own for own in switches(nodes) if self.clock not in names_read([own])]
+
+    def completed(self, inputs: Inputs, count: int) -> Inputs:
+        """With some values for what only a march can give."""
+        if self.instant is None:
+            return inputs
+        clock = {coordinate_node(self.instant.clock): np.full(count, self.instant.times[0])}
+        return {**clock, **dict.fromkeys(self.instant.given, np.zeros(count)), **inputs}
+
     def _support(self, names: Sequence[str], region: Region) -> Support:
         fields = self.task.fields
         parts = tuple((name, k) for name in names for k in range(fields[name].part_count))
@@ -121,7 +151,7 @@ class Layout:
         for jet in readings(row for term in self.interior for row in term.rows):
             field = jet.attr.field
             for x, place, order in zip(field.names, jet.args, jet.attr.orders, strict=True):
-                if field.name in names and x in names_read([place]):
+                if field.name in names and x != self.clock and x in names_read([place]):
                     own = [k for k, (name, _) in enumerate(parts) if name == field.name]
                     axis = self.names.index(x)
                     orders[own, axis] = np.maximum(orders[own, axis], order)

@@ -141,12 +141,14 @@ class TreeLinearization:
             return float(residuals @ residuals), residuals
 
     def pull(self, residuals: np.ndarray) -> np.ndarray:
-        starts, total = self._loss.space.starts, np.zeros(self._loss.space.size)
+        """Jᵀ times a vector, or times each row of a matrix."""
+        starts = self._loss.space.starts
+        total = np.zeros((*residuals.shape[:-1], starts[-1]))
         with one_thread():
             for index in self._mine:
-                own = residuals[self._loss.blocks[index].span]
+                own = residuals[..., self._loss.blocks[index].span]
                 for group, matrix in self._block(index).items():
-                    total[starts[group] : starts[group + 1]] += own @ matrix
+                    total[..., starts[group] : starts[group + 1]] += own @ matrix
         return self._machine.ranks.add(total)
 
     def push(self, steps: np.ndarray) -> np.ndarray:

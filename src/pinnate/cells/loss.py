@@ -1,7 +1,7 @@
 """The least-squares problem on one tiling: the rows of the terms, and those that join the cells."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -91,15 +91,17 @@ class CellLoss:
         factors: Sequence[np.ndarray],
         faces: Sequence[Matrices],
     ) -> np.ndarray:
+        """`theta` and the outputs may have a first axis for several instants."""
         rows, starts = [], self.space.starts
         for k, (site, local, own) in enumerate(zip(self.sites, found, factors, strict=True)):
-            plain = stressed = local.outputs[: len(own)] * own
+            plain = stressed = local.outputs[..., : len(own), :] * own
             for test in self._tests(k, own).transpose(2, 0, 1):
                 stressed = stressed + basis.STRESS * test * site.summed(test * plain)
-            rows.append(stressed.T.ravel())
+            rows.append(stressed.swapaxes(-1, -2).reshape(*theta.shape[:-1], -1))
         for matrices in faces:
-            rows.append(sum(m @ theta[starts[k] : starts[k + 1]] for k, m in matrices.items()))
-        return np.concatenate(rows)
+            products = (theta[..., starts[k] : starts[k + 1]] @ m.T for k, m in matrices.items())
+            rows.append(reduce(np.add, products))
+        return np.concatenate(rows, -1)
 
     @np.errstate(all="ignore")
     def jacobian(

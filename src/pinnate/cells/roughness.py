@@ -26,7 +26,9 @@ class Spectrum(NamedTuple):
 
 
 def spectrum(piece: Piece, weights: np.ndarray, sizes: np.ndarray) -> Spectrum:
-    degree, squares = max(piece.degrees), piece.orthonormal(weights) ** 2
+    """`weights` may have a first axis for several instants, over which it averages."""
+    degree, squares = max((0, *piece.degrees)), piece.orthonormal(weights) ** 2
+    squares = squares.mean(0) if squares.ndim == 3 else squares
     shells = np.maximum((degree + 0.5 - basis.reaches(piece.degrees)) // _SHELL, 0).astype(int)
     relative = (squares / sizes[: piece.parts, None] ** 2).sum(0)
     relative[0] = 0  # the mean says nothing of smoothness
@@ -53,7 +55,8 @@ def rates(loss: CellLoss, found: Sequence[Local]) -> np.ndarray:
         for k, row, part, orders, pieces in loss.local_jets(index):
             mean = loss.mean_by_piece(index, pieces, slopes[k])
             for axis in np.flatnonzero(orders == orders.sum()).tolist():
-                polynomials.setdefault((row, part, axis), {})[int(orders[axis])] = mean
+                terms = polynomials.setdefault((row, part, axis), {})
+                terms[int(orders[axis])] = terms.get(int(orders[axis]), 0.0) + mean
         for (_, _, axis), terms in polynomials.items():
             if (top := max(terms)) >= 2 and len(terms) > 1:
                 with np.errstate(all="ignore"):

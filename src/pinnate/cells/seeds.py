@@ -7,12 +7,12 @@ import numpy as np
 
 from .. import graph as g
 from ..ansatz.ansatz import Cell
-from ..expr import names_read
+from ..expr import coordinate_node, names_read
 from ..geometry import Region
 from ..geometry.levels import scan_counts, scan_rule
 from ..geometry.rules import lattice
 from ..graph import Node
-from ..pde.switches import gap, is_of_coordinates, switches
+from ..pde.switches import bumps, gap
 from .landmarks import Landmarks
 from .layout import Layout
 from .refinement import DEGREES
@@ -23,8 +23,6 @@ _CENTRAL = 0.2
 _RADII, _DISTANCES = 3.0, 3.0
 #: A cell that several switches cross has many pieces. It is cut down to this share of the domain.
 _MOST_SWITCHES, _CROSSING_SIZE = 2, 1e-2
-#: The functions that make narrow peaks, cosh as a divisor; and those that make steps.
-_PEAKS, _STEPS = ("exp", "cosh"), ("tanh", "erf", "erfc", "sigmoid")
 #: exp(a) is resolved if a varies by less than the first. It is nothing the second below its peak.
 _EXPONENT_RANGE, _EXPONENT_DEPTH = 12.0, 25.0
 #: Between the points of a scan, a function may pass its extremes there by this share of its range.
@@ -47,16 +45,27 @@ class _Bump(NamedTuple):
 
 
 def _bumps(layout: Layout) -> Iterator[_Bump]:
-    for term in layout.task.residuals:
+    for term in (*layout.task.residuals, *layout.initial):
         if term.region is not None and term.region.dimension:
-            for node in g.walk(term.rows):
-                if node.op in _PEAKS + _STEPS and is_of_coordinates(node):
-                    argument = node.args[0]
-                    argument = g.neg(g.apply("abs", argument)) if node.op == "cosh" else argument
-                    yield _Bump(argument, node.op in _PEAKS, _STEP_WIDTH, term.region)
-            for switch in switches(term.rows):
+            for argument, is_peak in bumps(term.rows):
+                for own in _as_it_moves(layout, argument):
+                    yield _Bump(own, is_peak, _STEP_WIDTH, term.region)
+            for switch in layout.switches_in(term.rows):
                 if len(names_read([switch])) > 1:
                     yield _Bump(gap(switch), False, 0.0, term.region)
+
+
+def _as_it_moves(layout: Layout, argument: Node) -> list[Node]:
+    """An argument at the times of a march; or at one, if it only rises and falls in place."""
+    if layout.instant is None or layout.clock not in names_read([argument]):
+        return [argument]
+    if names_read([argument]) == [layout.clock]:
+        return []
+    moves = layout.clock in names_read(layout.gradient(argument))
+    clock, times = coordinate_node(layout.instant.clock), layout.instant.times
+    return [
+        g.substitute([argument], {clock: g.constant(t)})[0] for t in (times if moves else times[:1])
+    ]
 
 
 class _Seeder:

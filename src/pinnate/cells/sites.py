@@ -54,7 +54,7 @@ class Slopes(NamedTuple):
     inner: Sequence["Slopes"]
 
 
-def _columns(form: Form, inputs: Inputs, count: int) -> np.ndarray:
+def fixed_columns(form: Form, inputs: Inputs, count: int) -> np.ndarray:
     backend = form.fixed.backend
     if not form.columns and not form.places:
         return np.empty((0, count))
@@ -63,7 +63,8 @@ def _columns(form: Form, inputs: Inputs, count: int) -> np.ndarray:
 
 def located(space: Space, form: Form, inputs: Inputs, count: int) -> list[np.ndarray]:
     """The piece that each place reads at each point."""
-    points = _columns(form, inputs, count)[form.columns :].reshape(
+    inputs = space.layout.completed(inputs, count)
+    points = fixed_columns(form, inputs, count)[form.columns :].reshape(
         -1, len(space.layout.axes), count
     )
     return [
@@ -83,17 +84,18 @@ class Site:
         pieces: Mapping[int, np.ndarray] | None = None,
         level: int = 0,
     ) -> None:
-        self.space, self.form, self.inputs, self.groups = space, form, inputs, groups
+        self.space, self.form, self.groups = space, form, groups
         self.count = count = groups[-1].span.stop
+        self.inputs = inputs = space.layout.completed(inputs, count)
         self._starts = np.array([group.span.start for group in groups])
         self.counts = np.diff(self._starts, append=count)
         self.homes = np.repeat([group.home for group in groups], self.counts)
-        fixed, layout = _columns(form, inputs, count), space.layout
+        fixed, layout = fixed_columns(form, inputs, count), space.layout
         self.fixed = fixed[: form.columns]
         self.pieces: list[np.ndarray] = []
         self.readings: list[list[Reading]] = [[] for _ in groups]
         #: For each place, by point and derivative: from the units of the frame to the true ones.
-        self._units = []
+        self.units = []
         places = fixed[form.columns :].reshape(-1, len(layout.axes), count)
         for k, (place, points) in enumerate(zip(form.places, places, strict=True)):
             found = (pieces or {}).get(k, np.full(count, -1))
@@ -103,7 +105,7 @@ class Site:
             for group, readings in zip(groups, self.readings, strict=True):
                 readings += self._read(k, group, points)
             axes = list(layout.supports[place.support].axes)
-            self._units.append(_powers(1 / space.halves[:, axes], place.orders)[found])
+            self.units.append(_powers(1 / space.halves[:, axes], place.orders)[found])
         self.inner = [self._integral(*pair, level) for pair in form.integrals]
 
     def _read(self, index: int, group: Group, points: np.ndarray) -> list[Reading]:
@@ -151,7 +153,7 @@ class Site:
 
     def nudged(self, inputs: Inputs, local: Local) -> Local:
         """`local` with the coefficients of other points."""
-        fixed = _columns(self.form, inputs, self.count)[: self.form.columns]
+        fixed = fixed_columns(self.form, inputs, self.count)[: self.form.columns]
         return local._replace(outputs=self.run(local.slots, fixed))
 
     def at(self, theta: np.ndarray, blend: float = 1.0) -> Local:
@@ -159,7 +161,7 @@ class Site:
         form, space = self.form, self.space
         jets = [
             np.empty((*units.shape, len(space.layout.supports[place.support].parts)))
-            for place, units in zip(form.places, self._units, strict=True)
+            for place, units in zip(form.places, self.units, strict=True)
         ]
         for readings in self.readings:
             for place, piece, where, features in readings:
@@ -167,7 +169,7 @@ class Site:
                 jets[place][where] = flat.reshape(*features.shape[:2], -1)
         inner = [site.at(theta, blend) for site, _ in self.inner]
         slots, extra = np.empty((form.slots, self.count)), theta[space.starts[-2] :]
-        values = [jets[p][:, o, part] * self._units[p][:, o] for p, o, part in form.jets]
+        values = [jets[p][:, o, part] * self.units[p][:, o] for p, o, part in form.jets]
         values += [extra[k] for k in form.numbers]
         values += [
             own.outputs[0].reshape(self.count, -1) @ w
@@ -232,7 +234,7 @@ class Site:
             for n, p in zip(parts, form.places, strict=True)
         ]
         for slot, (p, o, part) in enumerate(form.jets):
-            places[p][:, :, part, o] = table[:, :, slot] * self._units[p][:, o, None]
+            places[p][:, :, part, o] = table[:, :, slot] * self.units[p][:, o, None]
         numbers = np.zeros((*table.shape[:2], space.sizes[-1] if form.numbers else 0))
         numbers[:, :, form.numbers] = table[:, :, len(form.jets) :][:, :, : len(form.numbers)]
         inner = []

@@ -82,10 +82,9 @@ class Space:
         return self.by_axis(lambda piece: 2 * piece.size / lengths[piece.axes])
 
     def weights(self, theta: np.ndarray, piece: int) -> np.ndarray:
-        """A view of a piece's weights, with a row for each part."""
-        return theta[self.starts[piece] : self.starts[piece + 1]].reshape(
-            self.pieces[piece].parts, -1
-        )
+        """A view of a piece's weights, with a row for each part. `theta` may be a stack."""
+        own = theta[..., self.starts[piece] : self.starts[piece + 1]]
+        return own.reshape(*theta.shape[:-1], self.pieces[piece].parts, -1)
 
     def sides_in(self, cell: Cell) -> list[Sides]:
         """The ways in which the switches stand within a cell."""
@@ -143,9 +142,10 @@ class Space:
 
     def evaluate(self, theta: np.ndarray, support: int, points: np.ndarray) -> np.ndarray:
         """The values of a support's parts, a row each."""
-        values = np.empty((len(self.layout.supports[support].parts), points.shape[1]))
+        parts = len(self.layout.supports[support].parts)
+        values = np.empty((*theta.shape[:-1], parts, points.shape[1]))
         for piece, own in grouped(self.finder(support).locate(points)):
-            values[:, own] = (
+            values[..., own] = (
                 self.weights(theta, piece) @ self.pieces[piece].values(points[:, own]).T
             )
         return values

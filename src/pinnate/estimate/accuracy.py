@@ -32,21 +32,22 @@ class Accuracy(NamedTuple):
         return self.is_zero and self.norm > _FAINT_SHARE * self.size
 
     @property
-    def _reference(self) -> float:
+    def reference(self) -> float:
+        """What its error is relative to."""
         return self.size if self.is_zero else self.norm
 
     @property
     def relative(self) -> float:
-        relative = self.error / (self._reference or 1e-300)
+        relative = self.error / (self.reference or 1e-300)
         return relative if math.isfinite(relative) else math.inf
 
     @property
     def is_loose(self) -> bool:
-        return self.play > _MOST_PLAY * self._reference
+        return self.play > _MOST_PLAY * self.reference
 
     @property
     def reported(self) -> float:
         """The relative error; for a field that is zero, the error itself."""
         if self.is_loose:
-            return max(self.relative, min(self.play / self._reference, 1.0))
+            return max(self.relative, min(self.play / self.reference, 1.0))
         return self.error if self.is_zero else self.relative

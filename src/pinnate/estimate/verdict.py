@@ -33,6 +33,17 @@ class Verdict(Enum):
     FAILED = "failed"
 
 
+class Reach(NamedTuple):
+    """Until when a march is `trusted`, the time that it `reached`, and where it was to `end`."""
+
+    trusted: float
+    reached: float
+    end: float
+    blows_up: bool
+    #: Whether a second march has shown how its errors grow.
+    is_checked: bool
+
+
 class Outcome(NamedTuple):
     """What is known of one window, which has this `share` of the whole time."""
 
@@ -45,6 +56,7 @@ class Outcome(NamedTuple):
     undefined: str | None
     #: By field, the root mean square of its jumps between cells.
     jumps: Mapping[str, float] = {}
+    reach: Reach | None = None
 
     @property
     def error(self) -> float:
@@ -153,6 +165,19 @@ def _doubts_of_fit(term: Residual, misfit: float) -> Iterator[str]:
         )
 
 
+def _doubts_of_march(clock: str, reach: Reach) -> Iterator[str]:
+    if reach.reached != reach.end:
+        what = "solution blows up" if reach.blows_up else "march came to a stop"
+        yield f"The {what} at {clock} = {reach.reached:.6g}, and its values are held from there on."
+    if not reach.is_checked:
+        yield (
+            "The budget held only one pass through the time, so the estimate leaves out how errors "
+            "grow. Give it more seconds= or steps=."
+        )
+    elif reach.trusted != reach.end:
+        yield f"It can be trusted until {clock} = {reach.trusted:.4g}."
+
+
 def judge(task: Task, outcomes: Sequence[Outcome], tolerance: float, advice: str) -> Judgement:
     """`advice` says what to try if the error is above the `tolerance`, or is not small."""
     accuracy = {name: _accuracy(outcomes, name) for name in outcomes[0].accuracy}
@@ -160,8 +185,12 @@ def judge(task: Task, outcomes: Sequence[Outcome], tolerance: float, advice: str
     term, (_, residual, where) = max(misfits, key=lambda pair: pair[1].balanced)
     error = max((own.relative for own in accuracy.values() if not own.is_loose), default=0.0)
     notes = list(_doubts(task, accuracy, outcomes[-1]))
-    small = _SMALL_ON_CELLS if outcomes[-1].jumps else _SMALL_RESIDUAL
-    if math.isinf(residual):
+    reach = outcomes[-1].reach
+    small = _SMALL_ON_CELLS if outcomes[-1].jumps or reach else _SMALL_RESIDUAL
+    notes += _doubts_of_march(task.time.name, reach) if reach and task.time else []
+    if reach and reach.blows_up:
+        notes.append("Check the equations, or end the Time before that.")
+    elif math.isinf(residual):
         notes = [f"The term {term!r} is not finite{where}. {NOT_FINITE_CURE}"]
     elif error > min(tolerance, CONVERGED) or residual > small:
         note = (

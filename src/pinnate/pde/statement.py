@@ -62,6 +62,7 @@ class Statement:
         self.columns: dict[Node, np.ndarray] = {}
         self.region: Region | None = None
         self.fluxes: tuple[Sequence[Flux], ...] = ()
+        self.lacks_terms = False
         self.kind: Literal["equation", "data", "minimize"]
         try:
             values = [self.expansion(e.tree) for e in term.expressions]
@@ -85,6 +86,10 @@ class Statement:
 
     def warn(self, doubt: str) -> None:
         warn(f"The term {self} {doubt}")
+
+    def warn_of_lack(self, doubt: str) -> None:
+        self.lacks_terms = True
+        self.warn(doubt)
 
     @cached_property
     def readings(self) -> list[Node]:

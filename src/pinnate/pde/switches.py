@@ -5,7 +5,7 @@ The derivative of something that jumps is a delta function, which no point sees.
 div(k grad T) that is the balance of flux.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from .. import graph as g
@@ -17,6 +17,9 @@ from ..graph import Node
 from .residuals import Flux, finished, real_parts
 from .symbols import readings
 from .terms import Eq
+
+#: The functions that make narrow peaks, cosh as a divisor; and those that make steps.
+_PEAKS, _STEPS = ("exp", "cosh"), ("tanh", "erf", "erfc", "sigmoid")
 
 
 def is_of_coordinates(node: Node) -> bool:
@@ -66,6 +69,18 @@ def switches(nodes: Iterable[Node]) -> list[Node]:
         lambda n: () if _is_switch(n) or n.op in ("integral", "gather") else n.args,
     )
     return list(filter(_is_switch, order))
+
+
+def bumps(nodes: Iterable[Node]) -> Iterator[tuple[Node, bool]]:
+    """The arguments of the smooth functions of the coordinates that may act in a narrow place.
+
+    Each comes with whether that place is its top, as for exp, or else its zero.
+    """
+    for node in g.walk(nodes):
+        if node.op in _PEAKS + _STEPS and is_of_coordinates(node):
+            argument = node.args[0]
+            argument = g.neg(g.apply("abs", argument)) if node.op == "cosh" else argument
+            yield argument, node.op in _PEAKS
 
 
 def gap(switch: Node) -> Node:

@@ -28,6 +28,8 @@ class Task:
     residuals: tuple[Residual, ...]
     #: How fine a rule the integrals in equations and data get.
     quadrature_level: int = 0
+    #: Whether an equation or a condition seems to be missing.
+    lacks_terms: bool = False
 
     @property
     def time(self) -> Axis | None:

@@ -18,8 +18,9 @@ class Report:
     `residuals` holds the root mean square of each term at fresh points, in the term's own units.
     `estimated_error` is the relative L2 error of each field, estimated without a reference.
     `relative_l2` and `max_error` are for the fields whose exact solution was given. `ansatz` is
-    "global", "cells" or "global and cells", with so many `weights` and `cells`. `jumps` holds the
-    root mean square of each field's jumps between cells.
+    "global", "cells", "global and cells" or "marched", with so many `weights` and `cells`. `jumps`
+    holds the root mean square of each field's jumps between cells. A march has so many `windows`,
+    with at most that many cells in one, and is within 1% up to the time `trusted_until`.
     """
 
     verdict: str
@@ -38,6 +39,8 @@ class Report:
     weights: int = 0
     cells: int = 0
     jumps: dict[str, float] = field(default_factory=dict)
+    windows: int = 0
+    trusted_until: float | None = None
 
     def _lines(self) -> Iterator[tuple[str, str]]:
         for name, error in self.estimated_error.items():
@@ -56,7 +59,11 @@ class Report:
         if self.weights:
             network = "a global network"
             cells = f"{self.cells:,} cell{'s' if self.cells > 1 else ''}"
-            words = {"global": network, "cells": cells}.get(self.ansatz, f"{network} and {cells}")
+            marched = f"marched in {self.windows:,} window{'s' if self.windows > 1 else ''}"
+            marched += f" of up to {cells}" if self.cells > 1 else ""
+            words = {"global": network, "cells": cells, "marched": marched}.get(
+                self.ansatz, f"{network} and {cells}"
+            )
             yield "ansatz", f"{words}, with {self.weights:,} weights"
 
     def __str__(self) -> str:

@@ -71,14 +71,16 @@ def _ansatz_record(ansatz: Ansatz) -> schema.AnsatzRecord:
 
 def _cells_record(tiling: Tiling) -> schema.CellsRecord:
     low, high, degrees = map(np.array, zip(*tiling.cells, strict=True))
-    return schema.CellsRecord(low, high, degrees, np.array(tiling.errors), *tiling[2:])
+    counts = tiling.weights, tiling.beneath, tiling.windows, tiling.width
+    return schema.CellsRecord(low, high, degrees, np.array(tiling.errors), *counts)
 
 
 def _tiling(record: schema.CellsRecord, task: Task) -> Tiling:
     require(record.low.shape[1] == len(task.domain.axes), "the cells do not fit the domain")
     rows = zip(record.low.tolist(), record.high.tolist(), record.degrees.tolist(), strict=True)
     cells = tuple(Cell(*map(tuple, row)) for row in rows)
-    return Tiling(cells, tuple(record.errors.tolist()), record.weights, record.beneath)
+    counts = record.weights, record.beneath, record.windows, record.width
+    return Tiling(cells, tuple(record.errors.tolist()), *counts)
 
 
 def contents_of(document: Mapping[str, Any]) -> Contents:

@@ -4,13 +4,14 @@ from dataclasses import dataclass
 
 from ..ansatz import Ansatz
 from .budget import Stop
+from .passes import MarchAction
 from .refinement import CellAction
 from .state import Plan, Scales, TrainState
 
 
 @dataclass
 class Open:
-    """Begin the first window of `plan`, in place of any that is under way."""
+    """Begin the first window of `plan`."""
 
     plan: Plan
 
@@ -23,6 +24,13 @@ class Tile:
     start: Ansatz | None
     is_added: bool
     until: float
+
+
+@dataclass
+class Embark:
+    """March through the time."""
+
+    scales: Scales
 
 
 @dataclass
@@ -92,4 +100,4 @@ class Finish:
 
 Action = (
     Open | Step | Score | EstimateError | Rescale | LowerTrust | Widen | NextOptimizer | Note | End
-) | (Close | Finish | Tile | CellAction)
+) | (Close | Finish | Tile | CellAction | Embark | MarchAction)

@@ -26,9 +26,11 @@ from .state import Candidate, TrainState
 
 #: The layout of `TrainState`: raise it with any change there. From a checkpoint of another layout,
 #: a solve goes on with the solution alone, and with the keys "budget" and "plan", which all have.
-_LAYOUT = 4
+_LAYOUT = 5
 #: Saves are at least this many seconds apart, and take at most this share of the time.
 _SECONDS, _SHARE = 2.0, 0.05
+#: The first release chose a network's windows as it went. The rest of them become at most so many.
+_MOST_WINDOWS = 100
 #: The points of each term that a fingerprint takes in.
 _POINTS = 64
 
@@ -39,7 +41,6 @@ class Saved(NamedTuple):
     contents: Contents
     work: float
     times: tuple[float, ...]
-    is_adaptive: bool
     state: TrainState | None
 
 
@@ -173,7 +174,15 @@ class Checkpoint:
                 state = self._moved(state, self._machine.put, _unpacked)
             work, plan = float(saved["budget"]["work"]), saved["plan"]
             times = tuple(map(float, plan["times"]))
-            return Saved(contents_of(document), work, times, bool(plan["is_adaptive"]), state)
+            if plan["is_adaptive"] and len(times) > 2:  # only the first of its windows is planned
+                count = round((times[-1] - times[1]) / (times[1] - times[0]))
+                times = (
+                    times[0],
+                    *np.linspace(
+                        times[1], times[-1], min(max(count, 1), _MOST_WINDOWS) + 1
+                    ).tolist(),
+                )
+            return Saved(contents_of(document), work, times, state)
 
     def _document(self, path: Path) -> dict[str, Any] | None:
         check_writable(path)
@@ -213,7 +222,7 @@ class Checkpoint:
             "layout": _LAYOUT,
             "fingerprint": self._mark,
             "budget": {"work": state.budget.work},
-            "plan": {"times": state.plan.times, "is_adaptive": state.plan.is_adaptive},
+            "plan": {"times": state.plan.times, "is_adaptive": False},
             "state": writer.plain(
                 self._moved(state._replace(halt=None), self._machine.get, _packed)
             ),

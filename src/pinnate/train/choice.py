@@ -1,5 +1,6 @@
-"""Which ansatz to try next: cells, the global network, or cells on top of that.
+"""Which ansatz to try next: a march, cells, the global network, or cells on top of that.
 
+What evolves from initial values is marched, and the others are tried only if that gets stuck.
 Cells answer most steady problems in seconds, so they go first. A network is far more frugal with
 smooth fields in space, and finds solutions that Newton's method misses from a cold start. Whatever
 is tried, the solution with the lowest estimated error is kept.
@@ -92,9 +93,11 @@ class ChoicePolicy:
 
     def first(self, state: TrainState) -> do.Action:
         options, plan = state.options, state.plan
+        if options.march:
+            return do.Embark(plan.scales)
         if not options.cells:
             return do.Open(plan)
-        share = self.time_share if plan.times and options.network else 1.0
+        share = self.time_share if plan.span and options.network else 1.0
         return do.Tile(
             plan.scales, plan.start, False, self.first_share if options.is_open else share
         )
@@ -102,12 +105,17 @@ class ChoicePolicy:
     def after(self, state: TrainState) -> do.Action:
         """What follows the whole solution that `state` has just finished."""
         options, last = state.options, state.finished[-1]
+        if (reach := last.outcome.reach) is not None:
+            is_stuck = self._is_stuck(last) and reach.reached != reach.end and not reach.blows_up
+            if state.halt or not is_stuck or state.budget.used() > self.latest:
+                return do.Finish()
+            return self.first(state._replace(options=options._replace(march=False)))
         if state.halt or not (options.cells and options.network):
             return do.Finish()
         is_met = last.stop is Stop.TOLERANCE and not self._is_lost(last)
         if is_met or state.budget.used() > self.latest:
             return do.Finish()
-        match state.earlier:
+        match [own for own in state.earlier if own.outcome.reach is None]:
             case ():
                 return self._after_cells(state, last)
             case (cells,) if last.window.ansatz.tiling is None:
@@ -118,8 +126,13 @@ class ChoicePolicy:
         return do.Finish()
 
     def best_of(self, tried: Sequence[Finished]) -> Finished:
-        """The least fault, of any that are not lost. Zero is a solution that is seldom meant."""
-        return min(reversed(tried), key=lambda own: (self._is_lost(own), own.outcome.fault))
+        """The least fault, of any that are not lost. Zero is a solution that is seldom meant.
+
+        If all are lost, a march at least says until when it holds.
+        """
+        found = [own for own in tried if not self._is_lost(own)]
+        found = found or [own for own in tried if own.outcome.reach] or list(tried)
+        return min(reversed(found), key=lambda own: own.outcome.fault)
 
     def _is_lost(self, tried: Finished) -> bool:
         return tried.outcome.fault > self.lost_error or tried.outcome.is_trivial
@@ -129,13 +142,13 @@ class ChoicePolicy:
 
     def _after_cells(self, state: TrainState, cells: Finished) -> do.Action:
         is_open, plan = state.options.is_open, state.plan._replace(starts=())
-        if plan.times and self._is_lost(cells):  # the network may need windows, so it starts afresh
-            return do.Note(state._replace(options=Options(), finished=()))
+        if plan.span and self._is_lost(cells):
+            return do.Open(plan)
         if is_open and cells.outcome.fault > self.promising_error:
             return do.Open(plan._replace(until=self.network_share))
         if self._is_stuck(cells):
             return do.Open(plan._replace(until=min(state.budget.used() + self.rescue_share, 1.0)))
-        if (is_open or plan.times) and cells.stop in _CUT_SHORT:
+        if (is_open or plan.span) and cells.stop in _CUT_SHORT:
             return _cells_from(state, cells, is_added=False)
         return do.Finish()
 

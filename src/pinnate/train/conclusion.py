@@ -36,6 +36,12 @@ def _advice(stop: Stop, task: Task, settings: Settings) -> str:
     return f"Try {', '.join(cures)}, or start= from the solution of an easier case."
 
 
+def _advice_on_march(stop: Stop) -> str:
+    if stop in (Stop.STALLED, Stop.ROUNDING):
+        return "Check that the terms agree with each other, or try a shorter Time."
+    return "Try a larger budget (seconds= or steps=), or a shorter Time."
+
+
 def unfinished(
     problem: Problem, windows: Sequence[Window], budget: Budget, backend: str, history: History
 ) -> Contents:
@@ -54,7 +60,8 @@ def unfinished(
         notes=(_UNFINISHED,),
         ansatz=last.kind,
         weights=sum(window.ansatz.size for window in windows),
-        cells=len(last.tiling.cells) if last.tiling else 0,
+        cells=(last.tiling.width or len(last.tiling.cells)) if last.tiling else 0,
+        windows=last.tiling.windows if last.tiling else 0,
     )
     return Contents(
         problem.name and str(problem.name), task, problem.exact, windows, report, history
@@ -65,8 +72,9 @@ def concluded(
     contents: Contents, outcomes: Sequence[Outcome], stop: Stop, settings: Settings
 ) -> Contents:
     """`contents` with the verdict on the `outcomes` of its windows, and then its true errors."""
-    task = contents.task
-    found = judge(task, outcomes, settings.tolerance or math.inf, _advice(stop, task, settings))
+    task, reach = contents.task, outcomes[-1].reach
+    advice = _advice(stop, task, settings) if reach is None else _advice_on_march(stop)
+    found = judge(task, outcomes, settings.tolerance or math.inf, advice)
     comparison = Comparison(contents.exact, task, _POINTS)
     for fault in comparison.faults:
         warn(fault)
@@ -83,5 +91,6 @@ def concluded(
         max_error=largest,
         stderr=dict(outcomes[-1].stderr),
         jumps=dict(outcomes[-1].jumps),
+        trusted_until=reach and reach.trusted,
     )
     return replace(contents, report=report)

@@ -17,6 +17,7 @@ from ..solution.exact import Comparison
 from ..solution.report import Row
 from . import actions as do
 from .budget import Stop
+from .passes import Advance, Compare, Settle
 from .refinement import Keep, Solve
 from .settings import Settings
 from .state import Losses, TrainState
@@ -86,9 +87,9 @@ class Monitor:
 
     def observe(self, action: do.Action, state: TrainState) -> TrainState:
         """`state`, which `action` has led to, with a halt if the user wants one."""
-        if isinstance(action, do.Open | do.Tile):
+        if isinstance(action, do.Open | do.Tile | do.Embark):
             self._begin_window(state)
-        elif isinstance(action, do.Close | Keep):
+        elif isinstance(action, do.Close | Keep | Settle):
             self.conclude(state)
         elif isinstance(action, do.Step):
             candidate = state.open.candidates[action.candidate]
@@ -98,6 +99,13 @@ class Monitor:
         elif isinstance(action, Solve) and action.enough and state.refinement:
             losses = state.refinement.losses
             state = self._after_step(state, sum(losses.values()), losses, True)
+        elif isinstance(action, Compare) and state.march:
+            losses = state.march.losses
+            state = self._after_step(state, sum(losses.values()), losses, True)
+        elif isinstance(action, Advance) and state.march and state.march.current:
+            time = state.march.current.front.time
+            self._show(state, f"pass {state.budget.steps + 1}, time {abs(time):.3g}")
+            state = self._halted(state, self._halt(None))
         return state
 
     def conclude(self, state: TrainState) -> None:
@@ -107,17 +115,23 @@ class Monitor:
     def _after_step(
         self, state: TrainState, loss: float, losses: Losses, is_scored: bool
     ) -> TrainState:
-        if halt := self._halt(
-            Progress(state.budget.steps, state.budget.seconds, loss, dict(losses))
-        ):
-            state, self._is_halted = state._replace(halt=halt), True
-        if is_scored and state.budget.steps >= self._rows[-1].step * (1 + _SPACING):
+        progress = Progress(state.budget.steps, state.budget.seconds, loss, dict(losses))
+        state, last = (
+            self._halted(state, self._halt(progress)),
+            self._rows[-1].step if self._rows else 0,
+        )
+        if is_scored and state.budget.steps >= last * (1 + _SPACING):
             self._record_best(state)
         return state
 
+    def _halted(self, state: TrainState, halt: Stop | None) -> TrainState:
+        self._is_halted |= halt is not None
+        return state._replace(halt=halt or state.halt)
+
     def _record_best(self, state: TrainState) -> None:
-        losses = state.refinement.losses if state.refinement else state.open.leader.losses
-        self._record(state, lambda: self._trainer.best(state), losses)
+        now = state.march or state.refinement or state.open.leader
+        if now.losses:  # a march has none until its first pass ends
+            self._record(state, lambda: self._trainer.best(state), now.losses)
 
     def _begin_window(self, state: TrainState) -> None:
         task = self._trainer.window_task(state)
@@ -127,10 +141,10 @@ class Monitor:
             self._comparison = Comparison(self._problem.exact, task, _POINTS, is_strict)
         self._record_best(state)
 
-    def _halt(self, progress: Progress) -> Stop | None:
+    def _halt(self, progress: Progress | None) -> Stop | None:
         callback, halt = self._settings.callback, None
         try:
-            if callback is not None:
+            if callback is not None and progress is not None:
                 answer = callback(progress)
                 halt = Stop.CALLBACK if isinstance(answer, bool | np.bool_) and answer else None
         except KeyboardInterrupt:
@@ -146,11 +160,13 @@ class Monitor:
         while self._rows and self._rows[-1].step >= budget.steps:
             self._rows.pop()
         self._rows.append(Row(budget.steps, budget.seconds, losses, errors))
+        text = f"step {budget.steps}, loss {sum(losses.values()):.1e}"
+        self._show(state, text + (f", error {max(errors.values()):.1e}" if errors else ""))
+
+    def _show(self, state: TrainState, text: str) -> None:
         if self._bar is not None:
-            text = f"step {budget.steps}, loss {sum(losses.values()):.1e}"
-            text += f", error {max(errors.values()):.1e}" if errors else ""
             self._bar.set_postfix_str(text, refresh=False)
-            self._bar.update(min(budget.used(), 1.0) - self._bar.n)
+            self._bar.update(min(state.budget.used(), 1.0) - self._bar.n)
 
 
 def _is_notebook() -> bool:

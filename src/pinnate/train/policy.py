@@ -1,8 +1,7 @@
 """The default method, as a pure function from the state of a solve to its next action.
 
 Two small networks race, since small ones take the many steps that finding the solution's shape
-needs at little cost. The winner is widened for as long as that pays, and at last corrected. A span
-of time that one network loses its way in is cut into windows.
+needs at little cost. The winner is widened for as long as that pays, and at last corrected.
 
 Scores are balanced mean squares, free of units. Shares are of the whole budget.
 """
@@ -16,6 +15,7 @@ from . import actions as do
 from .actions import Action
 from .budget import DEFAULT_WORK, Budget, Stop
 from .choice import ChoicePolicy
+from .passes import MarchPolicy
 from .refinement import CellPolicy
 from .state import Candidate, Plan, Training, TrainState
 
@@ -97,28 +97,17 @@ class Policy:
     #: A window's own error is not worth correcting below this share of the error that it inherits.
     negligible_error: float = 0.05
 
-    #: A window is judged when its first network has stalled, or has had this many steps.
-    window_steps: int = 256
-    #: With an estimated error above the first it is cut, and below the second the next is longer.
-    lost_error: float = 3e-3
-    easy_error: float = 1e-6
-    #: The part of a window that a cut leaves, and the stretch after a cut and after an easy window.
-    cut_to: float = 0.25
-    cut_stretch: float = 0.75
-    easy_stretch: float = 2
-    #: Cutting starts afresh, so it is too late past these shares: for the whole time, and after.
-    cut_until: tuple[float, float] = (0.4, 0.9)
-    shortest_window: float = 1e-4
-    #: A window takes in the rest of the time, if that makes it at most this much longer.
-    last_window: float = 1.3
     #: The first window learns the profile that the others inherit. It gets this many times its
     #: share, up to this share; and while it has not found the shape, twice that.
     first_window: tuple[float, float] = (3, 0.25)
 
     cells: CellPolicy = CellPolicy()
+    march: MarchPolicy = MarchPolicy()
     choice: ChoicePolicy = ChoicePolicy()
 
     def decide(self, state: TrainState) -> Action:
+        if state.march is not None:
+            return self.march.decide(state.march, state.budget, state.halt)
         if state.refinement is not None:
             return self.cells.decide(state.refinement, state.budget, state.halt)
         if state.training is None:
@@ -130,7 +119,6 @@ class Policy:
         return (
             self._check_tolerance(state, state.training)
             or self._check_budget(state, state.training)
-            or self._check_window(state, state.training)
             or self._train(state, state.training)
         )
 
@@ -183,45 +171,12 @@ class Policy:
         return state.budget.shares(reserve, compiles=corrects and not state.plan.times)
 
     def _check_budget(self, state: TrainState, now: Training) -> Action | None:
-        """However short a window is, those after it depend on its finding the solution.
-
-        Once it has, it leaves them at least half of their share.
-        """
+        """However short a window is, those after it depend on its finding the solution."""
         allowed, is_lost = now.until, now.leader.score > self.found_score
-        if now.is_provisional:
-            allowed = 1.0 if is_lost else (1 + now.until) / 2
-        elif is_lost and not state.finished:
+        if is_lost and not state.finished:
             allowed = max(now.until, 2 * min(now.until, self.first_window[1]))
         stop, used = max(self._shares(state, now).items(), key=lambda pair: pair[1])
         return do.End(stop) if used >= allowed else None
-
-    def _check_window(self, state: TrainState, now: Training) -> Action | None:
-        """Over too long a time, training settles on a wrong path, which no network leaves."""
-        if not now.is_provisional or not self._has_had_its_chance(state, now):
-            return None
-        plan, leader = state.plan, now.leader
-        accepted = state.with_training(is_provisional=False)
-        is_late = state.budget.used() > self.cut_until[1 if plan.times else 0]
-        is_safe = not plan.times and leader.score < self.safe_score
-        if is_late or is_safe or plan.share < self.shortest_window:
-            return do.Note(accepted)
-        if leader.estimate is None:
-            return do.EstimateError()
-        if leader.estimate.worst > self.lost_error and not leader.error_fades:
-            low, high, *_ = plan.times or plan.span
-            times = low, low + (high - low) * self.cut_to, plan.span[1]
-            plan = plan._replace(stretch=self.cut_stretch, activations=self.activations)
-            return do.Open(plan._replace(times=times))
-        if leader.estimate.worst < self.easy_error:
-            plan = plan._replace(stretch=plan.stretch * self.easy_stretch)
-        return do.Note(accepted._replace(plan=plan))
-
-    def _has_had_its_chance(self, state: TrainState, now: Training) -> bool:
-        """A window that is as good as the one before need not stall first, at the others' cost."""
-        if now.is_mature or state.budget.steps - now.first_step >= self.window_steps:
-            return True
-        good = max([self.safe_score, *[before.score for before in state.finished[-1:]]])
-        return now.leader.score < good and max(self._shares(state, now).values()) >= now.until
 
     def _train(self, state: TrainState, now: Training) -> Action:
         budget, leader, is_last = state.budget, now.leader, now.optimizer + 1 == now.optimizers
@@ -351,14 +306,10 @@ class Policy:
             return self.choice.first(state)
         if state.finished[-1].window.end == math.inf:
             return self.choice.after(state)
-        return do.Open(state.plan._replace(times=self._next_times(state, state.plan), stretch=1.0))
+        return do.Open(state.plan._replace(times=self._next_times(state, state.plan)))
 
     def _next_times(self, state: TrainState, plan: Plan) -> tuple[float, ...]:
-        low, high, end = plan.times[0], plan.times[1], plan.times[-1]
-        has_start = any(own.end > high for own in plan.starts)
-        if (state.halt or state.budget.used() >= 1) and not has_start:
-            return high, end
-        if has_start or not plan.is_adaptive:
-            return plan.times[1:]
-        length = (high - low) * max(plan.stretch, 1)
-        return (high, end) if high + self.last_window * length > end else (high, high + length, end)
+        """Once nothing is left to train with, one window takes the rest of the time."""
+        has_start = any(own.end > plan.times[1] for own in plan.starts)
+        is_over = (state.halt or state.budget.used() >= 1) and not has_start
+        return (plan.times[1], plan.times[-1]) if is_over else plan.times[1:]

@@ -57,7 +57,7 @@ def solve(
       a callable `(n_in, n_out, rng=...)` that returns a module. `points` is the number of interior
       points for a network.
     - `optimizer` is "lm", "adam", "lbfgs", "ssbroyden", an optimiser object, or a list of these.
-    - `windows` is the number of time windows to solve one after the other.
+    - `windows` is a number of equal time windows, with a network for each, in place of a march.
     - `device` is "cpu" (the default) or "cuda", and `dtype` "float64" (the default) or "float32".
     - `start` is an earlier solution to begin from. `checkpoint` is a file to save to as
       training goes, and to resume from.
@@ -93,9 +93,9 @@ def run(
     """The loop: the policy decides, the trainer acts, and the monitor looks on."""
     task, policy = problem.task, replace(policy, eps=float(np.finfo(machine.dtype).eps))
     memory = min(policy.cells.memory, machine.memory())
-    policy = replace(
-        policy, cells=replace(policy.cells, memory=memory, default_work=policy.default_work)
-    )
+    cells = replace(policy.cells, memory=memory, default_work=policy.default_work)
+    march = replace(policy.march, memory=memory, default_work=policy.default_work)
+    policy = replace(policy, cells=cells, march=march)
     checkpoint = Checkpoint(task, settings, machine)
     saved = checkpoint.read()
     state = first_state(task, settings, policy, saved, machine.ranks)

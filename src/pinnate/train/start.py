@@ -13,6 +13,7 @@ from ..ansatz.scaling import find_scales
 from ..ansatz.windows import Window
 from ..errors import ProblemError, warn
 from ..expr import Axis
+from ..marching.evolution import evolution_of
 from ..parallel import Ranks
 from ..pde import Field, Task, unknown_node
 from ..pde.switches import switches
@@ -82,7 +83,9 @@ def _carried_over(
         ansatz = window.trained if will_train else window.ansatz
         fields = {name: inherited(ansatz.fields[name], task.fields[name]) for name in shared}
         tiling = ansatz.tiling
-        if tiling and not is_alike:  # its cells may not fit, but it still calls for cells
+        if tiling and (
+            tiling.windows or not is_alike
+        ):  # its cells may not fit, but it still calls for cells
             tiling = tiling._replace(cells=(), errors=())
         starts.append(
             Window(window.end, replace(ansatz, fields=fields, unknowns={}, tiling=tiling).pruned())
@@ -105,18 +108,20 @@ def first_state(
         _carried_over(start, task, budget.used() < 1) if start is not None else ([], {})
     )
     ends = [own.end for own in starts]
-    is_adaptive = count is None and not starts and not windows.obstacle(task)
     if saved and len(saved.times) > 2:
         # The window under way holds only to its own end. Those after it go on as planned.
         done = bisect_right(ends, saved.times[0])
-        ends, is_adaptive = [*ends[:done], *saved.times[1:]], saved.is_adaptive
+        ends = [*ends[:done], *saved.times[1:]]
         starts = [*starts[:done], starts[done]._replace(end=ends[done])]
     span = (task.time.low, task.time.high) if task.time else ()
     times, scales = windows.planned(task, count, ends), ranks.agree(find_scales(task, guesses))
-    plan = Plan(span, times, is_adaptive, scales, policy.activations, starts=tuple(starts))
+    plan = Plan(span, times, scales, policy.activations, starts=tuple(starts))
     has_network = any(own.ansatz.tiling is None for own in starts)
     # With no budget left, a network is left as it is.
     may_tile = budget.used() < 1 or bool(starts) and not has_network
     is_plain = np.dtype(settings.dtype) == float and may_tile and len(times) <= 2
     options = options_for(task, settings.method(), is_plain, has_network)
+    is_new = all(own.ansatz.kind == "marched" for own in starts)
+    if is_plain and is_new and budget.used() < 1 and settings.method().may_march:
+        options = options._replace(march=not isinstance(evolution_of(task), str))
     return TrainState(budget, plan, options=options)

@@ -12,6 +12,7 @@ from ..estimate.error import Estimate
 from ..estimate.verdict import Outcome
 from ..loss import Collocation
 from .budget import Budget, Stop
+from .passes import March
 from .refinement import Refinement
 
 Scales = Mapping[str, Scale]
@@ -61,9 +62,8 @@ class Candidate(NamedTuple):
     retreats: int = 0
     #: The term that last turned NaN at a step that was tried.
     undefined: str | None = None
-    #: The error of the best weights if it was estimated, and whether it falls with time.
+    #: The error of the best weights, if it was estimated.
     estimate: Estimate | None = None
-    error_fades: bool = False
 
     @property
     def score(self) -> float:
@@ -73,17 +73,14 @@ class Candidate(NamedTuple):
 class Plan(NamedTuple):
     """`times` are the start of the present window and the ends of it and of those to come.
 
-    They are empty for a problem that is solved whole. If the plan `is_adaptive`, only the present
-    window is fixed, and the next is `stretch` times as long.
+    They are empty for a problem that is solved whole.
     """
 
     #: The first and the last time, if there is a time.
     span: tuple[float, ...]
     times: tuple[float, ...]
-    is_adaptive: bool
     scales: Scales
     activations: tuple[str, ...]
-    stretch: float = 1.0
     #: The windows of an earlier solution to begin from.
     starts: tuple[Window, ...] = ()
     #: The share of the budget at which the last window is to end.
@@ -130,8 +127,6 @@ class Training(NamedTuple):
     is_mature: bool = False
     #: How many widenings in a row have gained little.
     futile: int = 0
-    #: Whether the window may yet be found too long.
-    is_provisional: bool = False
     #: The estimated error over the residual, as last seen, and at which step to look again.
     error_ratio: float = 1.0
     next_estimate: int = 0
@@ -159,6 +154,8 @@ class Options(NamedTuple):
     cells: bool = False
     network: bool = True
     is_open: bool = False
+    #: Whether a march comes first, and the others only if that fails.
+    march: bool = False
 
 
 class TrainState(NamedTuple):
@@ -176,12 +173,16 @@ class TrainState(NamedTuple):
     options: Options = Options()
     #: None unless cells are being refined.
     refinement: Refinement | None = None
+    #: None unless the time is being marched through.
+    march: March | None = None
     #: Whole solutions by another ansatz, of which the best may yet be the result.
     earlier: tuple[Finished, ...] = ()
 
     @property
     def is_running(self) -> bool:
         """Whether steps are being taken."""
+        if self.march is not None:
+            return self.march.stop is None and bool(self.march.current or self.march.best)
         now = self.training or self.refinement
         return now is not None and now.stop is None
 

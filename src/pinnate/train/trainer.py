@@ -20,6 +20,8 @@ from . import optimizers, rescaling, windows
 from .budget import Clock
 from .candidates import begun, scored, stepped
 from .cells import CellTrainer
+from .marching import MarchTrainer
+from .passes import MarchAction
 from .policy import Policy
 from .refinement import CellAction
 from .settings import Method
@@ -39,6 +41,7 @@ class Trainer:
         self._losses: dict[int, tuple[Loss, Collocation]] = {}
         self._draws = 0
         self._cells = CellTrainer(task, policy.cells, machine, clock, method.seed)
+        self._march = MarchTrainer(task, policy.march, machine, clock, method.seed)
 
     def perform(self, action: do.Action, state: TrainState) -> TrainState:
         self._draws = state.draws
@@ -59,7 +62,11 @@ class Trainer:
             state = state._replace(finished=(), earlier=(*state.earlier, *state.finished))
         if state.refinement is not None and isinstance(action, CellAction):
             return self._cells.perform(action, state, state.refinement)
+        if state.march is not None and isinstance(action, MarchAction):
+            return self._march.perform(action, state, state.march)
         match action:
+            case do.Embark(scales):
+                return self._march.opened(state, scales)
             case do.Tile():
                 return self._cells.tile(state, action)
             case do.Step(index):
@@ -95,7 +102,9 @@ class Trainer:
         return self._window[1]
 
     def best(self, state: TrainState) -> Ansatz:
-        """The present cells; or the leader, with its best weights."""
+        """The best march, the present cells, or the leader with its best weights."""
+        if state.march is not None:
+            return self._march.ansatz(state.march)
         if state.refinement is not None:
             return self._cells.ansatz(state.refinement)
         leader = state.open.leader
@@ -161,12 +170,9 @@ class Trainer:
         steps, least_trust = state.budget.steps, self.policy.trusts(task)[1]
         now = Training(steps, until, until, room, plan.scales, start is not None, least_trust)
         state = self._enter(state._replace(training=now._replace(next_estimate=steps + 1)), start)
-        is_provisional = (
-            plan.is_adaptive and not plan.start and state.open.leader.traits.is_gauss_newton
-        )
         budget = self._timed(state).budget
         state = state._replace(budget=budget._replace(setup_seconds=budget.seconds - began))
-        return self._next_optimizer(state.with_training(is_provisional=is_provisional), 0)
+        return self._next_optimizer(state, 0)
 
     def _enter(self, state: TrainState, start: Ansatz | None) -> TrainState:
         """Build the first networks. They share one balance, so that their scores compare."""
@@ -241,8 +247,7 @@ class Trainer:
     def _estimate(self, state: TrainState) -> TrainState:
         task, best, leader = self.window_task(state), self.best(state), state.open.leader
         state, found = self._estimated(state, task, best, self._side_rng(state))
-        fades = state.open.is_provisional and self._agree(windows.error_fades(found.change, task))
-        return state.with_candidate(leader, leader._replace(estimate=found, error_fades=fades))
+        return state.with_candidate(leader, leader._replace(estimate=found))
 
     def _close(self, state: TrainState, corrects: bool) -> TrainState:
         now, leader, times = state.open, state.open.leader, state.plan.times

@@ -7,7 +7,6 @@ import numpy as np
 
 from .. import graph as g
 from ..ansatz import Ansatz
-from ..ansatz.values import field_values, held_out, rms
 from ..errors import ProblemError
 from ..expr import Axis, coordinate_node
 from ..pde import Residual, Task, field_node
@@ -91,19 +90,3 @@ def _continuity(task: Task, time: Axis, at: float, previous: Ansatz) -> list[Res
                 Residual(f"{name} between windows", "equation", rows, region, {}, False, 1.0, None)
             )
     return terms
-
-
-def error_fades(error: Ansatz, task: Task) -> bool:
-    """Whether the fields of `error`, in space, are larger early than late.
-
-    Such an error comes from a rough start, as where initial and boundary values clash. A shorter
-    window only makes the feature thinner.
-    """
-    if task.time is None or len(task.domain.axes) == 1:
-        return False
-    for name, points in held_out(task, _POINTS).items():
-        values, times = field_values(error, name, points), points[task.time.name]
-        is_early = times < np.median(times)
-        if not rms(values[:, ~is_early]) < rms(values[:, is_early]):
-            return False
-    return True

@@ -89,7 +89,7 @@ def _check_equations(group: Sequence[Statement]) -> None:
     fields = list(dict.fromkeys(fields))
     count = sum(len(s.rows) for s in interior)
     if count < len(fields):
-        interior[0].warn(
+        interior[0].warn_of_lack(
             f"belongs to a system of {count} equation{'s' * (count > 1)} for {len(fields)} fields "
             f"({', '.join(f.name for f in fields)}), so the solution may not be unique. Add the "
             "missing equation, or Data."
@@ -125,7 +125,7 @@ def _check_count(group: Sequence[Statement], axis: Axis) -> None:
     subject = (
         f"{fields[0]}.d({name})" if given and order > 1 and axis.kind == "time" else fields[-1]
     )
-    statement.warn(
+    statement.warn_of_lack(
         f"is of order {order} in {name}, and the problem has {given} of the {needed} {kind} "
         f"conditions that {', '.join(fields)} would need, so the solution may not be unique. Add "
         f"what is missing, as in Eq({subject}, ..., on=domain.{kind})."
@@ -144,7 +144,7 @@ def _check_boundary(group: Sequence[Statement], space: Sequence[Axis]) -> None:
         return
     walls = [s.region for s in group if s.region and _is_wall(s.region, domain)]
     if not walls:
-        return equations[0].warn(
+        return equations[0].warn_of_lack(
             "has spatial derivatives, and the problem has no boundary condition, so the solution "
             "may not be unique. Add one, as in Eq(..., on=domain.boundary), or make the Box "
             "periodic."
@@ -155,7 +155,7 @@ def _check_boundary(group: Sequence[Statement], space: Sequence[Axis]) -> None:
         assert s.region
         open_ = bare & s.region.contains(samples.points) & _is_elliptic(s, space, inputs(samples))
         if open_.sum() > 1:
-            return s.warn(
+            return s.warn_of_lack(
                 f"has no boundary condition near {place(samples.points, int(open_.argmax()))}, so "
                 "the solution may not be unique. None is implied: for an insulated or free wall, "
                 "write it out, as in Eq(dn(u), 0, on=...)."

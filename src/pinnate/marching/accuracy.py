@@ -1,0 +1,139 @@
+"""The error of a march, from the errors that its windows made and from another march.
+
+What a window's error grows to is not known within one march. But two marches differ by the error of
+the coarser one, and the errors of their windows say how much smaller that of the finer one is.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..ansatz import Ansatz
+from ..ansatz.values import field_values
+from .evolution import Evolution
+from .record import Stretch, bounds_of
+
+#: Errors are followed through so many equal parts of the time, and marches are compared at so many
+#: points.
+_BINS, _POINTS = 128, 4096
+#: An error need not shrink in step with those of the windows, so it is taken to be this many times
+#: that.
+_MARGIN = 3.0
+#: From this relative error on, an error no longer grows as a small one would.
+_SATURATED = 0.1
+#: A solution is trusted for as long as its relative error is below this.
+_TRUSTED = 1e-2
+#: A field blows up if it grows by this factor within this last share of the time.
+_BLOW_UP, _LAST_SHARE = 10.0, 1e-3
+
+
+class Course(NamedTuple):
+    """Root mean squares by bin of time and by field: of the field, and of its windows' errors.
+
+    `values` has each field's real parts at the points where marches are compared. Beyond the time
+    that was `reached`, the march was stuck or out of budget.
+    """
+
+    norms: np.ndarray
+    local: np.ndarray
+    values: tuple[np.ndarray, ...]
+    reached: float
+    blows_up: bool
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """By field, over the whole time."""
+        return pooled(self.norms)
+
+
+def pooled(table: np.ndarray) -> np.ndarray:
+    """The root mean square over the bins."""
+    return np.hypot.reduce(table) / math.sqrt(len(table))
+
+
+def _points(evolution: Evolution) -> dict[str, dict[str, np.ndarray]]:
+    rng = np.random.default_rng(2**63 + 2)
+    return {name: own.draw(_POINTS, rng).points for name, own in evolution.task.regions.items()}
+
+
+def _edges(evolution: Evolution) -> np.ndarray:
+    return np.linspace(evolution.start, evolution.end, _BINS + 1)
+
+
+def _binned(edges: np.ndarray, bounds: np.ndarray, table: np.ndarray) -> np.ndarray:
+    """From root mean squares by window to those by bin."""
+    cuts, binned = np.union1d(edges, bounds), np.zeros((_BINS, table.shape[1]))
+    windows, bins = (np.searchsorted(own, cuts[1:]) - 1 for own in (bounds, edges))
+    np.hypot.at(
+        binned, bins, table[windows] * np.sqrt(np.diff(cuts) / np.diff(edges)[bins])[:, None]
+    )
+    return binned
+
+
+def course_of(
+    evolution: Evolution, stretches: Sequence[Stretch], ansatz: Ansatz, reached: float
+) -> Course:
+    bounds, edges = bounds_of(stretches), _edges(evolution)
+    norms = np.concatenate([own.norms for own in stretches])
+    errors = np.concatenate([own.errors for own in stretches])
+    lately = reached - _LAST_SHARE * (reached - evolution.start)
+    before, last = norms[np.maximum(np.searchsorted(bounds, [lately, reached]) - 1, 0)]
+    blows_up = reached < evolution.end and bool((last > _BLOW_UP * before).any())
+    points = _points(evolution)
+    values = tuple(field_values(ansatz, name, points[name]) for name in evolution.task.fields)
+    return Course(
+        _binned(edges, bounds, norms), _binned(edges, bounds, errors), values, reached, blows_up
+    )
+
+
+def _differences(evolution: Evolution, one: Course, other: Course) -> np.ndarray:
+    edges, points, columns = _edges(evolution), _points(evolution), []
+    for name, a, b in zip(evolution.task.fields, one.values, other.values, strict=True):
+        times = evolution.sign * points[name][evolution.clock]
+        bins, column = np.searchsorted(edges[1:-1], times), np.zeros(_BINS)
+        np.hypot.at(column, bins, np.hypot.reduce(np.abs(a - b)))
+        columns.append(column / np.sqrt(np.maximum(np.bincount(bins, minlength=_BINS), 1)))
+    return np.nan_to_num(np.column_stack(columns), nan=np.inf, posinf=np.inf)
+
+
+def _relative(errors: np.ndarray, course: Course, floors: np.ndarray) -> np.ndarray:
+    """By bin, the largest of any field."""
+    return (errors / np.maximum(course.norms, np.maximum(course.sizes, floors) + 1e-300)).max(1)
+
+
+@np.errstate(all="ignore")
+def errors_of(evolution: Evolution, fine: Course, coarse: Course, floors: np.ndarray) -> np.ndarray:
+    """Those of the `fine` march, by bin and field. No field counts as smaller than its floor.
+
+    Once the coarse one has lost the path, they go on growing as they did in the time before.
+    """
+    known = _edges(evolution)[1:] <= min(fine.reached, coarse.reached)
+    if not known.any():
+        return np.full_like(fine.local, np.inf)
+    differences = _differences(evolution, fine, coarse)
+    relative = np.where(known, _relative(differences, fine, floors), np.inf)
+    # An error of one field feeds the others, and an early one has the longest to grow.
+    made = [np.hypot.accumulate(_relative(own.local, fine, floors)) for own in (fine, coarse)]
+    shares = np.fmin(_MARGIN * np.maximum.accumulate(made[0] / made[1])[:, None], 1.0)
+    errors = shares * differences
+    if (lost := np.append(relative > _SATURATED, True).argmax()) < _BINS:
+        peaks = np.maximum.accumulate(relative[:lost])
+        if lost >= 4 and peaks[lost // 2] > 0:
+            rate = (peaks[-1] / peaks[lost // 2]) ** (1 / (lost - 1 - lost // 2))
+            grown = shares[lost - 1] * _SATURATED * rate ** np.arange(1, _BINS - lost + 1)
+            errors[lost:] = np.minimum(grown, 1)[:, None] * np.maximum(
+                fine.norms[lost:], fine.sizes
+            )
+        else:
+            errors[lost:] = np.where(known[lost:, None], differences[lost:], fine.sizes)
+    return np.maximum(errors, fine.local)
+
+
+def trusted_until(
+    evolution: Evolution, course: Course, errors: np.ndarray, floors: np.ndarray
+) -> float:
+    """In the task's own time."""
+    is_lost = ~(_relative(errors, course, floors) <= _TRUSTED)
+    return evolution.sign * float(_edges(evolution)[np.append(is_lost, True).argmax()])

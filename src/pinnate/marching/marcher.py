@@ -1,0 +1,154 @@
+"""The control of the windows' lengths."""
+
+import math
+
+import numpy as np
+
+from .evolution import Evolution
+from .memory import Past
+from .radau import Step, radau
+from .record import Solved, Stretch, stretch_of
+from .stepper import Attempt, Demand, Front, Stepper
+from .stops import CLOSEST, Stops
+
+#: The stages are the first number and the second for each digit, within the last two. In space a
+#: stage costs more, and the iteration converges the slower the more there are.
+_STAGES, _STAGES_IN_SPACE = (3.0, 0.75, 5, 14), (2.5, 0.6, 5, 9)
+#: The first window after a jump is tried at this share of the time to the next.
+_FIRST_SHARE = 1 / 8
+#: The next length is this share of the one that would just do, within these factors of the last.
+_SAFETY, _LEAST_FACTOR, _MOST_FACTOR = 0.85, 0.2, 4.0
+#: If that gains less than this, the length stays, and so may the factorisation.
+_LEAST_GAIN = 1.3
+#: After a failed iteration a window is cut by the first factor. An error that twice falls short of
+#: the forecast comes from a singularity, which calls for the second.
+_UNSOLVED, _SINGULAR = 0.25, 0.1
+#: A window reaches for the next jump if that makes it at most this much longer.
+_STRETCH = 1.1
+#: The shortest window, as a share of the whole time, where the times themselves allow it.
+_SHORTEST = 1e-40
+#: One that cannot be shorter is kept if its relative error is below this, so many times in a row.
+_PASSABLE, _MOST_FAILURES = 1e-2, 200
+
+
+class Marcher:
+    def __init__(self, evolution: Evolution, stepper: Stepper) -> None:
+        self.evolution, self.stepper, self._stops = evolution, stepper, Stops(evolution)
+
+    def begun(self, demand: Demand) -> Front:
+        """The front at the start, with as many stages as suit the `demand`."""
+        evolution = self.evolution
+        base, rate, least, most = _STAGES_IN_SPACE if evolution.has_space else _STAGES
+        stages = round(min(max(base - rate * math.log10(demand.tolerance), least), most))
+        with np.errstate(all="ignore"):
+            state, cells = self.stepper.begun(demand)
+        past = Past(np.array([evolution.start]), np.zeros((0, stages + 1, state.shape[1])))
+        zeros = np.zeros(len(evolution.task.fields))
+        front = Front(evolution.start, state, cells, past, zeros, zeros, evolution.start)
+        return front._replace(is_stuck=not np.isfinite(state).all())
+
+    def advanced(self, front: Front, demand: Demand, work: float) -> tuple[Front, list[Stretch]]:
+        """After about so much `work`; and the windows on the way."""
+        limit, stretches, windows = self.stepper.work + work, [], list[Solved]()
+        atlases, cells = self.stepper.atlases(front), front.cells
+        while True:
+            with np.errstate(all="ignore"):
+                front, window = self._attempted(front, demand)
+            windows += [window] if window else []
+            is_over = (
+                self.stepper.work >= limit or front.time >= self.evolution.end or front.is_stuck
+            )
+            if windows and (is_over or front.cells != cells):
+                stretches.append(stretch_of(windows, cells, atlases))
+                windows = []
+            if is_over:
+                return front, stretches
+            if front.cells != cells:
+                atlases, cells = self.stepper.atlases(front), front.cells
+
+    def _shortest(self, time: float) -> float:
+        whole = self.evolution.end - self.evolution.start
+        return max(CLOSEST * math.ulp(time), _SHORTEST * whole)
+
+    def _attempted(self, front: Front, demand: Demand) -> tuple[Front, Solved | None]:
+        stepper, rule = self.stepper, radau(front.past.modes.shape[1] - 1)
+        since, until = self._stops.interval(front.time)
+        length = max(front.length or _FIRST_SHARE * (until - since), self._shortest(front.time))
+        wish = until if front.time + _STRETCH * length >= until else front.time + length
+        end = self._stops.end(front.time, wish, rule, demand.tolerance)
+        step = Step(rule, front.time, end, front.state, stepper.orders(front))
+        is_fresh = front.time == since
+        demand = demand._replace(age=(end - since) / (until - since), is_fresh=is_fresh)
+        guess = np.zeros((len(rule.nodes), front.state.shape[1]))
+        if not is_fresh:
+            modes, before = front.past.modes[-1], front.time - front.past.bounds[-2]
+            sizes = stepper.sizes(front, modes)
+            guess = step.foreseen(modes, before, (sizes / (sizes.max(0) + 1e-300)).max(1))
+        attempt = stepper.attempt(front, step, guess, demand)
+        is_shortest = length <= self._shortest(front.time)
+        if attempt is None:
+            return self._shortened(front, _UNSOLVED * step.length, is_stuck=is_shortest), None
+        factor = _SAFETY * max(attempt.lateness, 1e-30) ** (-1 / (len(rule.nodes) + 1))
+        factor = min(max(factor, _LEAST_FACTOR), _MOST_FACTOR)
+        if attempt.lateness <= 1:
+            if finer := stepper.amended(front, demand):
+                return finer._replace(length=length), None
+            front = front._replace(failures=0)
+        else:
+            front = self._hinted(front, step, attempt)
+            if not is_shortest:
+                factor = _SINGULAR if front.failures > 1 else factor
+                return self._shortened(front, factor * step.length, is_stuck=False), None
+            is_passable = attempt.errors <= _PASSABLE * np.maximum(attempt.norms, front.peaks)
+            if not is_passable.all() or front.failures > _MOST_FAILURES:
+                return front._replace(is_stuck=True), None
+            front = front._replace(failures=front.failures + 1)
+        if end < front.time + length:  # it was cut short, which says little of the next
+            length = max(factor * step.length, length / 2)
+        elif not 1 <= factor <= _LEAST_GAIN:
+            length = factor * step.length
+        window = Solved(
+            step.start, end, step.modes(attempt.increments), attempt.errors, attempt.norms
+        )
+        return stepper.prepared(
+            self._moved(front, step, attempt, window.modes, length), demand
+        ), window
+
+    def _shortened(self, front: Front, length: float, is_stuck: bool) -> Front:
+        return front._replace(length=length, failures=front.failures + 1, is_stuck=is_stuck)
+
+    def _hinted(self, front: Front, step: Step, attempt: Attempt) -> Front:
+        is_new = (self.stepper.sizes(front, front.state[0]) == 0) & (front.hints == 0)
+        if not (is_new & (attempt.sizes > 0)).any():
+            return front
+        hints = np.where(is_new, attempt.sizes, front.hints)
+        return front._replace(hints=hints, hints_until=max(front.hints_until, step.end))
+
+    def _moved(
+        self, front: Front, step: Step, attempt: Attempt, modes: np.ndarray, length: float
+    ) -> Front:
+        past = (
+            front.past
+            if self.evolution.memory
+            else Past(front.past.bounds[-1:], front.past.modes[:0])
+        )
+        is_free = attempt.is_free
+        return front._replace(
+            time=step.end,
+            state=step.jets(attempt.increments)[:, -1],
+            past=past.extended(step.end, modes),
+            peaks=np.maximum(front.peaks, attempt.sizes),
+            hints=front.hints if step.end < front.hints_until else 0 * front.hints,
+            length=length,
+            retilings=0,
+            is_free=tuple(is_free.tolist())
+            if is_free is not None and is_free.any()
+            else front.is_free,
+        )
+
+    def held(self, front: Front) -> Stretch:
+        """The rest of the time at the front's values, with an error that is all of them."""
+        modes = np.zeros(front.past.modes.shape[1:])
+        modes[0], unknown = front.state[0], np.full_like(front.peaks, np.inf)
+        window = Solved(front.time, self.evolution.end, modes, unknown, 0 * front.peaks)
+        return stretch_of([window], front.cells, self.stepper.atlases(front))

@@ -1,0 +1,261 @@
+"""A window on cells in space: least squares there, and collocation in time."""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from ..ansatz.ansatz import Cell
+from ..ansatz.scaling import Scale
+from ..backends.triangles import one_thread
+from ..cells import errors
+from ..cells.atlas import Atlas, atlas_of
+from ..cells.errors import Marks
+from ..cells.roughness import rates
+from ..parallel import Machine
+from .anderson import Anderson
+from .corrector import Corrector
+from .evolution import Evolution
+from .radau import Step, truncation
+from .stages import Stages
+from .stepper import Attempt, Demand, Front
+from .tilings import AIM, Tilings
+
+#: The iteration ends at this share of the error that is allowed, or after so many rounds, or so
+#: many in a row that gain nothing.
+_SETTLED, _MOST_ROUNDS, _MOST_SETBACKS = 0.02, 40, 5
+#: An iteration that stalls below this share of a field has met rounding. No field is known better
+#: than to the second share, and no error is asked for below this many times either.
+_NOISE, _ROUNDING, _NOISES = 1e-9, 2e-15, 10
+#: A factorisation is renewed once the iteration takes this many times the rounds that it first did.
+_SLOWER = 1.5
+#: A field that has died down is judged against these shares of its peak, in time and in space.
+_PEAK_IN_TIME, _PEAK_IN_SPACE = 1e-6, 0.03
+#: Cells are refined for the next window once their error is this share of what is allowed.
+_FORESIGHT = 0.5
+#: One window is solved on at most so many tilings. Each must gain this factor, but for the first.
+_MOST_RETILINGS, _LEAST_GAIN = 8, 1.2
+#: An error that finer cells did not cure is excused up to this many times itself, and that fades
+#: by the factor in each window.
+_EXCUSE, _FADING = 2.0, 0.9
+#: The windows between looks for coarser cells, at least and at most.
+_PATIENCE = 4, 64
+#: A spectrum that decays more slowly than this may hide a layer at a wall.
+_ROUGH = 0.5
+#: No window may make a larger relative error than this, however short it is.
+_LOOSEST = 0.03
+#: In operations of the same time: a round, each block of rows in it, and each byte of the factor.
+_ROUND_COST, _BLOCK_COST, _BYTE_COST = 2e7, 1.2e6, 4.0
+
+
+class _Settled(NamedTuple):
+    """`left` is the last correction, by field."""
+
+    increments: np.ndarray
+    rows: np.ndarray
+    left: np.ndarray
+    rounds: int
+
+
+class _Verdict(NamedTuple):
+    """Of the cells in the last attempt: their error over what it may be, which is `allowed`."""
+
+    ratio: float
+    allowed: float
+    marks: Marks
+    weights: np.ndarray
+
+
+class Tiled:
+    """A `Stepper` whose weights are those of a `Space`."""
+
+    def __init__(self, evolution: Evolution, scales: Mapping[str, Scale], machine: Machine) -> None:
+        self._evolution, self._machine, self._work = evolution, machine, 0.0
+        self.tilings = Tilings(evolution, scales, machine)
+        self._corrector: Corrector | None = None
+        self._verdict: _Verdict
+        #: The rounds of the first window of this factorisation, and the ratio before a retiling.
+        self._rounds, self._ratio = 0, math.inf
+
+    @property
+    def work(self) -> float:
+        return self._work + self.tilings.work
+
+    @property
+    def backend(self) -> str:
+        return self._machine.backend.name
+
+    def begun(self, demand: Demand) -> tuple[np.ndarray, tuple[Cell, ...]]:
+        return self.tilings.first(demand)
+
+    def orders(self, front: Front) -> np.ndarray:
+        self.tilings.use(front.cells)
+        own = [self._evolution.orders[name, 0] for name in self._evolution.task.fields]
+        return (self.tilings.gauge.members @ own).astype(int)
+
+    def sizes(self, front: Front, weights: np.ndarray) -> np.ndarray:
+        self.tilings.use(front.cells)
+        return self.tilings.gauge.sizes(weights)
+
+    def atlases(self, front: Front) -> tuple[Atlas, ...]:
+        self.tilings.use(front.cells)
+        space = self.tilings.fit.space
+        return tuple(atlas_of(space, k) for k in range(len(space.layout.supports)))
+
+    def attempt(
+        self, front: Front, step: Step, guess: np.ndarray, demand: Demand
+    ) -> Attempt | None:
+        self.tilings.use(front.cells)
+        with one_thread():
+            stages = Stages(self._evolution, self.tilings.fit.loss, step, front.past)
+        for may_reuse in (True, False):
+            known = self._corrector
+            if not (corrector := self._renewed(front, step, stages, guess, may_reuse)):
+                return None
+            with one_thread():
+                settled = self._settled(front, step, stages, guess, demand, corrector)
+                if settled is not None:
+                    if corrector is not known:
+                        self._rounds = settled.rounds
+                    elif settled.rounds > _SLOWER * self._rounds and not self._is_constant(
+                        stages, guess
+                    ):
+                        self._corrector = None
+                    return self._judged(front, step, settled, demand, corrector)
+            if corrector is not known:
+                break
+        return None
+
+    def _is_constant(self, stages: Stages, increments: np.ndarray) -> bool:
+        assert self._corrector is not None
+        return not self._corrector.change(stages.at(increments))
+
+    def _renewed(
+        self, front: Front, step: Step, stages: Stages, guess: np.ndarray, may_reuse: bool
+    ) -> Corrector | None:
+        """None if the rows are not finite."""
+        fit, gauge, known = self.tilings.fit, self.tilings.gauge, self._corrector
+        with one_thread():
+            found = stages.at(guess)
+            if not all(np.isfinite(own.outputs).all() for own in found):
+                return None
+            gauge.judge_by(self._references(front, step.state[0] + guess, _PEAK_IN_SPACE))
+            if may_reuse and known and known.fit is fit and known.serves(step, gauge, found):
+                return known
+        self._corrector = known = None  # two need not be held at once
+        self._corrector = Corrector(fit, gauge, step, found, self._machine)
+        self._work += fit.structure.cost.work + 2 * self._round_cost()
+        return self._corrector
+
+    def _round_cost(self) -> float:
+        fit = self.tilings.fit
+        return (
+            _ROUND_COST + _BLOCK_COST * len(fit.loss.blocks) + _BYTE_COST * fit.structure.cost.bytes
+        )
+
+    def _references(self, front: Front, weights: np.ndarray, of_peak: float) -> np.ndarray:
+        gauge = self.tilings.gauge
+        hints = np.minimum(front.hints, gauge.units)
+        return np.max([gauge.variations(weights), of_peak * front.peaks, hints], 0)
+
+    def _in_time(self, step: Step, increments: np.ndarray) -> np.ndarray:
+        """The error by field."""
+        is_algebraic = self._evolution.is_algebraic
+        return truncation(self.tilings.gauge.sizes(step.modes(increments)), is_algebraic)
+
+    def _settled(
+        self,
+        front: Front,
+        step: Step,
+        stages: Stages,
+        increments: np.ndarray,
+        demand: Demand,
+        corrector: Corrector,
+    ) -> _Settled | None:
+        gauge, anderson = self.tilings.gauge, Anderson(_MOST_ROUNDS, increments.size)
+        best, least, setbacks = None, math.inf, 0
+        for rounds in range(1, _MOST_ROUNDS + 1):
+            self._work += self._round_cost()
+            weights = step.state[0] + increments
+            rows = corrector.rows(weights, stages.at(increments))
+            change = corrector.correction(step, weights, rows)
+            whitened, increments = gauge.whitened(change), increments + change
+            if not np.isfinite(whitened).all():
+                return None
+            if rounds == 1:
+                sizes = self._references(front, step.state[0] + increments, _PEAK_IN_TIME)
+                sizes = np.where(sizes > 0, sizes, gauge.units)
+                allowed = sizes * np.maximum(_tolerance(demand), _NOISES * _ROUNDING)
+                metric = gauge.members @ (1 / sizes)
+            left = np.sqrt((whitened**2).mean(0) @ gauge.members)
+            goal = np.maximum(allowed, self._in_time(step, increments))
+            if (left <= _SETTLED * goal).all():
+                return _Settled(increments, rows, left, rounds)
+            if (size := float(np.linalg.norm(left / sizes))) < least:
+                best, least, setbacks = _Settled(increments, rows, left, rounds), size, 0
+            elif (setbacks := setbacks + 1) > _MOST_SETBACKS:
+                break
+            increments = anderson.next(increments, whitened * metric)
+        is_close = best is not None and (best.left <= np.maximum(allowed, _NOISE * sizes)).all()
+        return best if is_close else None
+
+    def _judged(
+        self, front: Front, step: Step, settled: _Settled, demand: Demand, corrector: Corrector
+    ) -> Attempt:
+        loss, gauge = self.tilings.fit.loss, self.tilings.gauge
+        weights, later = step.state[0] + settled.increments, slice(len(step.times) // 2, None)
+        gauge.judge_by(in_space := self._references(front, weights, _PEAK_IN_SPACE))
+        squares = (settled.rows[later] ** 2).mean(0)
+        parts, marks = errors.estimate(
+            loss, corrector.balance, corrector.influence, weights[later], squares, gauge
+        )
+        if demand.is_fresh:  # a jump sends layers from the walls
+            layers = rates(loss, corrector.found) * [1, 1, 0]
+            marks = marks._replace(rates=np.where(marks.decay[:, None, None] > _ROUGH, layers, 0.0))
+        spatial, tolerance = gauge.by_field(parts), _tolerance(demand)
+        norms = np.sqrt((gauge.norms(weights) ** 2).mean(0))
+        noise = np.maximum(settled.left, _ROUNDING * norms)
+        ratio = spatial / np.maximum(tolerance * in_space, _NOISES * noise + 1e-300)
+        self._verdict = _Verdict(float(ratio.max()), tolerance, marks, weights[later])
+        temporal = self._in_time(step, settled.increments)
+        wanted = tolerance * self._references(front, weights, _PEAK_IN_TIME)
+        rounding = _NOISES * np.minimum(noise, _NOISE * norms)
+        lateness = temporal / (np.max([wanted, spatial, rounding], 0) + 1e-300)
+        total = np.sqrt(temporal**2 + spatial**2 + noise**2)
+        is_free = gauge.by_field(np.where(corrector.is_free, 1.0, 0.0)) > 0
+        sizes = gauge.variations(weights)
+        return Attempt(settled.increments, float(lateness.max()), total, norms, sizes, is_free)
+
+    def amended(self, front: Front, demand: Demand) -> Front | None:
+        ratio, marks = self._verdict.ratio / front.excuse, self._verdict.marks
+        is_stalled = front.retilings > 1 and ratio * _LEAST_GAIN > self._ratio
+        if not ratio > 1 or is_stalled or front.retilings >= _MOST_RETILINGS:
+            return None
+        if not (cells := self.tilings.finer(marks, ratio / AIM, demand.cost)):
+            return None
+        self._ratio = ratio
+        return self.tilings.moved(front, cells)._replace(retilings=front.retilings + 1)
+
+    def prepared(self, front: Front, demand: Demand) -> Front:
+        ratio, allowed, marks, weights = self._verdict
+        if ratio > front.excuse:
+            return front._replace(excuse=_EXCUSE * ratio)
+        front = front._replace(excuse=max(_FADING * front.excuse, 1.0), wait=front.wait - 1)
+        if front.time >= self._evolution.end:
+            return front
+        if front.excuse == 1 and ratio > _FORESIGHT:
+            cells = self.tilings.finer(marks, ratio / AIM, demand.cost)
+            front = self.tilings.moved(front, cells) if cells else front
+        if front.wait > 0 or self._evolution.memory or ratio > _FORESIGHT:
+            return front
+        cells = self.tilings.coarser(weights, marks, allowed * front.excuse)
+        patience = front.patience // 2 if cells else 2 * front.patience
+        patience = min(max(patience, _PATIENCE[0]), _PATIENCE[1])
+        front = front._replace(wait=patience, patience=patience)
+        return self.tilings.moved(front, cells) if cells else front
+
+
+def _tolerance(demand: Demand) -> float:
+    """Soon after a jump a window is a small part of the time, and counts for as little."""
+    return min(demand.tolerance / math.sqrt(demand.age), max(demand.tolerance, _LOOSEST))

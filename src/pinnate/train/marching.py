@@ -1,0 +1,201 @@
+"""Carry out the actions of a march. Only rank 0 computes, since each window waits for the last."""
+
+import math
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from ..ansatz import Ansatz
+from ..ansatz.scaling import Scale
+from ..ansatz.windows import Window
+from ..cells.linearization import Cost
+from ..estimate.accuracy import Accuracy
+from ..estimate.verdict import Outcome, Reach
+from ..marching import accuracy
+from ..marching.accuracy import Course
+from ..marching.evolution import Evolution, evolution_of
+from ..marching.lumped import Lumped
+from ..marching.marcher import Marcher
+from ..marching.misfits import misfit_of
+from ..marching.record import Stretch, ansatz_from
+from ..marching.stepper import Demand
+from ..marching.tiled import Tiled
+from ..marching.tilings import levelled
+from ..parallel import Machine
+from ..pde import Task
+from .budget import Budget, Clock, Stop
+from .passes import Advance, Begin, Compare, March, MarchAction, MarchPolicy, Pass, Quit, Result
+from .state import Finished, TrainState
+
+#: A field below this share of its scale is zero, and its error is judged against that share.
+_ZERO = 1e-9
+#: A finer pass must divide the estimated error by this, or no further one is tried.
+_LEAST_GAIN = 1.2
+#: From this error on, a pass may be lost in chaos, and a finer one is tried whatever it gained.
+_LOST = 1e-2
+
+Value = TypeVar("Value")
+
+
+class MarchTrainer:
+    """It keeps only what a state can be made to give again: the evolution, and its marcher."""
+
+    def __init__(
+        self, task: Task, policy: MarchPolicy, machine: Machine, clock: Clock, seed: int
+    ) -> None:
+        self._task, self._policy, self._machine = task, policy, machine
+        self._clock, self._seed = clock, seed
+        self._marcher: Marcher | None = None
+
+    @cached_property
+    def _evolution(self) -> Evolution:
+        found = evolution_of(self._task)
+        assert not isinstance(found, str)
+        return found
+
+    def _marcher_of(self, now: March) -> Marcher:
+        if self._marcher is None:
+            evolution, alone = self._evolution, Machine(self._machine.backend, self._machine.dtype)
+            stepper = Tiled(evolution, now.scales, alone) if now.has_space else Lumped(evolution)
+            self._marcher = Marcher(evolution, stepper)
+        return self._marcher
+
+    def _shared(self, compute: Callable[[], Value]) -> Value:
+        ranks = self._machine.ranks
+        return ranks.agree(compute() if ranks.rank == 0 else None)  # type: ignore[return-value]
+
+    def opened(self, state: TrainState, scales: Mapping[str, Scale]) -> TrainState:
+        evolution = self._evolution
+        span = evolution.start, evolution.end
+        return state._replace(march=March(levelled(evolution, scales), evolution.has_space, span))
+
+    def ansatz(self, now: March) -> Ansatz:
+        """The best pass; or the first, as far as it has come."""
+        if now.best is not None:
+            return now.best.ansatz
+        assert now.current is not None
+        return self._ansatz(now, self._completed(now, now.current))
+
+    def _completed(self, now: March, current: Pass) -> list[Stretch]:
+        rest = (
+            [self._marcher_of(now).held(current.front)] if current.front.time < now.span[1] else []
+        )
+        return [*current.stretches, *rest]
+
+    def _ansatz(self, now: March, stretches: list[Stretch]) -> Ansatz:
+        if isinstance(stepper := self._marcher_of(now).stepper, Tiled):
+            return ansatz_from(self._evolution, stepper.tilings.layout, now.scales, stretches)
+        plain = {name: Scale((0.0,) * len(own.offset), 1.0) for name, own in now.scales.items()}
+        return ansatz_from(self._evolution, None, plain, stretches)
+
+    def perform(self, action: MarchAction, state: TrainState, now: March) -> TrainState:
+        match action, now.current, now.best:
+            case Begin(), _, _:
+                return self._begun(state, now, action)
+            case Advance(tolerance), Pass() as current, _:
+                return self._advanced(state, now, current, tolerance)
+            case Compare(), Pass() as current, _:
+                budget = state.budget._replace(steps=state.budget.steps + 1)
+                return state._replace(march=self._compared(now, current), budget=budget)
+            case Quit(stop), _, _:
+                return state._replace(march=now._replace(current=None, stop=stop))
+        assert now.best and now.stop
+        window, losses = Window(math.inf, now.best.ansatz), now.losses
+        finished = Finished(window, now.best.outcome, sum(losses.values()), losses, now.stop)
+        self._marcher = None
+        return state._replace(march=None, finished=(finished,))
+
+    def _demand(self, tolerance: float, budget: Budget) -> Demand:
+        policy = self._policy
+        left = policy.whole_work(budget) * max(1 - policy.used(budget)[0], 0.1)
+        return Demand(tolerance, Cost(policy.factor_share * left, policy.memory))
+
+    def _spent(
+        self, now: March, budget: Budget, compute: Callable[[Marcher], Value]
+    ) -> tuple[Value, Budget]:
+        def counted() -> tuple[Value, float]:
+            marcher = self._marcher_of(now)
+            before = marcher.stepper.work
+            return compute(marcher), marcher.stepper.work - before
+
+        began = self._clock.read()
+        value, work = self._shared(counted)
+        seconds = self._clock.read()
+        if now.current:  # the beginning may wait for the compiler
+            budget = budget.timed(work, seconds - began)
+        return value, budget._replace(work=budget.work + work, seconds=seconds)
+
+    def _begun(self, state: TrainState, now: March, action: Begin) -> TrainState:
+        demand = self._demand(action.tolerance, state.budget)
+        front, budget = self._spent(now, state.budget, lambda marcher: marcher.begun(demand))
+        began = self._policy.used(budget)[0]
+        current = Pass(action.tolerance, began, front, profile=((front.time, 0.0),))
+        return state._replace(march=now._replace(current=current), budget=budget)
+
+    def _advanced(
+        self, state: TrainState, now: March, current: Pass, tolerance: float
+    ) -> TrainState:
+        policy, demand = self._policy, self._demand(tolerance, state.budget)
+        lot = min(policy.lot_work, policy.lot_share * policy.whole_work(state.budget))
+        (front, stretches), budget = self._spent(
+            now, state.budget, lambda marcher: marcher.advanced(current.front, demand, lot)
+        )
+        current = current._replace(
+            front=front,
+            stretches=(*current.stretches, *stretches),
+            profile=(*current.profile, (front.time, policy.used(budget)[0] - current.began)),
+        )
+        return state._replace(march=now._replace(current=current), budget=budget)
+
+    def _compared(self, now: March, current: Pass) -> March:
+        evolution, front, old = self._evolution, current.front, now.best
+        stretches = self._completed(now, current)
+        ansatz = self._ansatz(now, stretches)
+        course = accuracy.course_of(evolution, stretches, ansatz, front.time)
+        profile = (*current.profile[:-1], (front.time, max(current.profile[-1][1], 1e-9)))
+        costs = now.costs if front.is_stuck else (*now.costs, (current.tolerance, profile[-1][1]))
+        now = now._replace(current=None, costs=costs)
+        if old and current.tolerance > old.tolerance:  # it was only to check the best
+            errors = accuracy.errors_of(evolution, old.course, course, self._floors(now))
+            outcome = self._outcome(now, old.ansatz, old.course, errors, front.is_free, True)
+            return now._replace(best=old._replace(errors=errors, outcome=outcome, is_checked=True))
+        errors = course.local
+        if old:
+            errors = accuracy.errors_of(evolution, course, old.course, self._floors(now))
+        outcome = self._outcome(now, ansatz, course, errors, front.is_free, old is not None)
+        new = Result(
+            current.tolerance, profile, ansatz, course, errors, outcome, front.is_stuck, bool(old)
+        )
+        is_found = old is not None and old.is_checked and old.outcome.error < _LOST
+        if old and is_found and not outcome.error * _LEAST_GAIN < old.outcome.error:
+            return now._replace(best=new if outcome.error < _LOST else old, stop=Stop.STALLED)
+        return now._replace(best=new)
+
+    def _floors(self, now: March) -> np.ndarray:
+        return _ZERO * np.array([now.scales[name].size for name in self._task.fields])
+
+    def _outcome(
+        self,
+        now: March,
+        ansatz: Ansatz,
+        course: Course,
+        errors: np.ndarray,
+        is_free: tuple[bool, ...],
+        is_checked: bool,
+    ) -> Outcome:
+        task, found = self._task, {}
+        for k, name in enumerate(task.fields):
+            norm, size = float(course.sizes[k]), now.scales[name].size
+            play = max(norm, size) if is_free and is_free[k] else 0.0
+            found[name] = Accuracy(float(accuracy.pooled(errors)[k]), norm, size, play)
+        sizes = {name: own.reference for name, own in found.items()}
+        rng = np.random.default_rng([self._seed, 1])
+        misfits = {term.name: misfit_of(task, term, ansatz, sizes, rng) for term in task.residuals}
+        floors = np.array([own.reference if own.is_zero else 0.0 for own in found.values()])
+        until = accuracy.trusted_until(self._evolution, course, errors, floors)
+        sign = self._evolution.sign
+        reach = Reach(until, sign * course.reached, sign * now.span[1], course.blows_up, is_checked)
+        backend = self._marcher_of(now).stepper.backend
+        return self._machine.ranks.agree(Outcome(1.0, backend, misfits, found, {}, None, {}, reach))

@@ -1,0 +1,223 @@
+"""The passes of a march through time, as a pure function from their state to the next action.
+
+A coarse pass comes first, so that the last time is always reached. Each later one is as much finer
+as the rest of the budget allows, and its difference from the one before gives the error. A pass
+counts as one step. Shares are of the seconds or of the work, whichever is the tighter.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ..ansatz import Ansatz
+from ..ansatz.scaling import Scale
+from ..estimate.verdict import Outcome
+from ..marching.accuracy import Course
+from ..marching.record import Stretch
+from ..marching.stepper import Front
+from .budget import DEFAULT_WORK, Budget, Stop
+
+
+class Pass(NamedTuple):
+    """One that is under way, and `began` at this share of the budget.
+
+    `profile` has the times that it has reached, each with the share that it had spent by then.
+    """
+
+    tolerance: float
+    began: float
+    front: Front
+    stretches: tuple[Stretch, ...] = ()
+    profile: tuple[tuple[float, float], ...] = ()
+
+
+class Result(NamedTuple):
+    """A finished pass. Unless it `is_checked` against another, its `errors` are only its own."""
+
+    tolerance: float
+    profile: tuple[tuple[float, float], ...]
+    ansatz: Ansatz
+    course: Course
+    errors: np.ndarray
+    outcome: Outcome
+    is_stuck: bool
+    is_checked: bool
+
+
+class March(NamedTuple):
+    """`costs` has the tolerance and the share of each pass that reached the end."""
+
+    scales: Mapping[str, Scale]
+    has_space: bool
+    span: tuple[float, float]
+    current: Pass | None = None
+    best: Result | None = None
+    costs: tuple[tuple[float, float], ...] = ()
+    stop: Stop | None = None
+
+    @property
+    def losses(self) -> dict[str, float]:
+        misfits = self.best.outcome.misfits if self.best else {}
+        return {name: own.balanced**2 for name, own in misfits.items()}
+
+
+@dataclass
+class Begin:
+    """Begin a pass."""
+
+    tolerance: float
+
+
+@dataclass
+class Advance:
+    """Solve some more windows of the pass, to this `tolerance`."""
+
+    tolerance: float
+
+
+@dataclass
+class Compare:
+    """End the pass where it stands, and compare it with the best so far."""
+
+
+@dataclass
+class Quit:
+    """Drop any pass that is under way, and begin no other."""
+
+    stop: Stop
+
+
+@dataclass
+class Settle:
+    """Keep the best pass as the solution."""
+
+
+MarchAction = Begin | Advance | Compare | Quit | Settle
+
+
+@dataclass(frozen=True)
+class MarchPolicy:
+    default_work: float = DEFAULT_WORK
+    #: A limit on the steps alone gives that work for each so many steps, and at least once.
+    default_steps: int = 500
+    #: The bytes that a factorisation may take, and the share of the work that is left.
+    memory: float = 4e9
+    factor_share: float = 1 / 40
+    #: Windows are solved in lots of this much work, and of at most this share of the budget.
+    lot_work: float = 2.5e10
+    lot_share: float = 0.01
+
+    #: Each of these is without space and with it: the first tolerance, the least, and how many
+    #: times finer a pass is than the last while the budget is far from its end.
+    first_tolerance: tuple[float, float] = (1e-5, 3e-3)
+    least_tolerance: tuple[float, float] = (1e-14, 1e-12)
+    gain: tuple[float, float] = (1e4, 1e3)
+    #: A pass must be the first factor finer to be worth its cost, and may be the second.
+    least_gain: float = 3.0
+    most_gain: float = 1e5
+    #: With no limit given, passes end at this estimated error.
+    content_error: float = 1e-10
+    #: A pass aims this many times below the error that is asked for, and gains at least the second.
+    aim: tuple[float, float] = (3.0, 10.0)
+    #: The cost of a pass goes as the tolerance to minus this power: at least, at first, at most.
+    powers: tuple[float, float, float] = (0.12, 0.25, 0.6)
+    #: A pass that would take more than this share of what is left is made the last.
+    minor_share: float = 0.25
+
+    #: The last pass is planned to end at the first share, and must be done by the second.
+    planned: float = 0.8
+    latest: float = 0.95
+    #: A later pass is dropped at the first share. The first pass stops short only at the second.
+    overrun: tuple[float, float] = (1.0, 1.1)
+    #: A pass may fall this share of its plan behind. For each such share of the whole budget beyond
+    #: that, its tolerance grows e-fold, up to the last.
+    leeway: float = 0.3
+    hurry: float = 0.04
+    loosest: float = 0.03
+
+    def work_limit(self, budget: Budget) -> float | None:
+        seconds, steps, work, _ = budget.limits
+        if seconds is None and steps is not None:
+            return self.default_work * max(1.0, steps / self.default_steps)
+        return work
+
+    def used(self, budget: Budget) -> tuple[float, Stop]:
+        """The share that is gone, and of which limit."""
+        if budget.limits.seconds is not None:
+            return budget.seconds / budget.limits.seconds, Stop.SECONDS
+        return budget.work / (self.work_limit(budget) or self.default_work), Stop.WORK
+
+    def whole_work(self, budget: Budget) -> float:
+        rate = budget.timed_work / budget.timed_seconds
+        return self.work_limit(budget) or rate * (budget.limits.seconds or 0.0)
+
+    def decide(self, now: March, budget: Budget, halt: Stop | None) -> MarchAction:
+        if now.stop:
+            return Settle()
+        used, limit = self.used(budget)
+        if now.current is None:
+            if now.best is None:
+                return Begin(self.first_tolerance[now.has_space])
+            return Quit(halt) if halt else self._next(now, now.best, budget)
+        front = now.current.front
+        if front.is_stuck or front.time >= now.span[1]:
+            return Compare()
+        if now.best is None and (halt or used > self.overrun[1]):
+            return Compare()
+        if now.best is not None and (halt or used > self.overrun[0]):
+            return Quit(halt or limit)
+        return Advance(self._tolerance(now, now.current, used))
+
+    def _tolerance(self, now: March, current: Pass, used: float) -> float:
+        """That of the pass, or a looser one if the pass is behind its plan."""
+        times, spent = np.array(now.span), np.array([0.0, 1.0])
+        if now.best and not now.best.is_stuck:
+            times, spent = np.array(now.best.profile).T
+        done = np.interp(current.front.time, times, spent) / spent[-1]
+        due = current.began + (self.latest - current.began) * (
+            self.leeway + (1 - self.leeway) * done
+        )
+        looser = current.tolerance * math.exp(min(max(used - due, 0.0) / self.hurry, 100))
+        return max(min(looser, self.loosest), current.tolerance)
+
+    def _goal(self, budget: Budget) -> float:
+        return budget.limits.goal or (self.content_error if budget.limits.seconds is None else 0.0)
+
+    def _next(self, now: March, best: Result, budget: Budget) -> MarchAction:
+        (used, limit), error, goal = self.used(budget), best.outcome.error, self._goal(budget)
+        least = self.least_tolerance[now.has_space]
+        if best.is_checked and error <= goal:
+            return Quit(Stop.TOLERANCE if budget.limits.tolerance else Stop.ROUNDING)
+        if budget.steps_left <= 0:
+            return Quit(Stop.STEPS)
+        if best.is_checked and best.is_stuck:
+            return Quit(Stop.STALLED)
+        if best.tolerance <= least * self.least_gain:
+            return Quit(Stop.ROUNDING)
+        room, cost = self.planned - used, best.profile[-1][1]
+        power = self._power(now)
+        affordable = math.exp(min(math.log(max(room, 1e-300) / cost) / power, 100))
+        if affordable < self.least_gain:
+            is_lonely = not best.is_checked and self.latest - used > cost * self.aim[1] ** -power
+            return (
+                Begin(best.tolerance * self.aim[1])
+                if is_lonely and budget.steps < 2
+                else Quit(limit)
+            )
+        gain = self.gain[now.has_space]
+        if cost * gain**power > self.minor_share * room:
+            gain = min(affordable, self.most_gain)
+        if goal:
+            gain = min(gain, max(self.aim[0] * error / goal, self.aim[1]))
+        return Begin(max(best.tolerance / gain, least))
+
+    def _power(self, now: March) -> float:
+        least, first, most = self.powers
+        if len(now.costs) < 2:
+            return first
+        (coarse, cheap), (fine, dear) = now.costs[-2:]
+        found = math.log(dear / cheap) / math.log(coarse / fine)
+        return min(max(found, least), most)

@@ -18,5 +18,4 @@ problem = pn.Problem(
     ],
     exact={u: kuramoto_sivashinsky.u},
     name="kuramoto_sivashinsky",
-    settings={"seconds": 600, "windows": 24},
 )

@@ -18,5 +18,4 @@ problem = pn.Problem(
     exact={h: schrodinger.h},
     name="schrodinger",
     # The start has a kink where the ends meet. Short windows keep more of the waves that it sheds.
-    settings={"windows": 20},
 )

@@ -90,6 +90,10 @@ class Corrector:
         """By stage, weighed."""
         return self.fit.loss.residuals(weights, found, self.balance.factors, self.balance.faces)
 
+    def unmet(self, weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """The part of the `rows` that no weights remove. The rest is what the iteration has left."""
+        return rows - self._model.push(self._solve(self._model.gradient(weights, rows).T)).T
+
     def correction(self, step: Step, weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
         changes = self._solve(self._model.gradient(weights, rows).T).T
         return -_powers(len(rows), len(step.state) - 1) @ changes

@@ -28,6 +28,11 @@ class Radau(NamedTuple):
     to_free_modes: np.ndarray
     rate: float
 
+    @property
+    def weights(self) -> np.ndarray:
+        """Those of the stages in a mean over the window."""
+        return self.to_free_modes[0]
+
 
 @cache
 def radau(stages: int) -> Radau:

@@ -34,8 +34,8 @@ _SLOWER = 1.5
 _PEAK_IN_TIME, _PEAK_IN_SPACE = 1e-6, 0.03
 #: Cells are refined for the next window once their error is this share of what is allowed.
 _FORESIGHT = 0.5
-#: One window is solved on at most so many tilings. Each must gain this factor, but for the first.
-_MOST_RETILINGS, _LEAST_GAIN = 8, 1.2
+#: One window is solved on at most so many tilings. Any two in a row must gain this factor.
+_MOST_RETILINGS, _LEAST_GAIN = 12, 1.3
 #: An error that finer cells did not cure is excused up to this many times itself, and that fades
 #: by the factor in each window.
 _EXCUSE, _FADING = 2.0, 0.9
@@ -59,10 +59,9 @@ class _Settled(NamedTuple):
 
 
 class _Verdict(NamedTuple):
-    """Of the cells in the last attempt: their error over what it may be, which is `allowed`."""
+    """Of the cells in the last attempt: their error over what it may be."""
 
     ratio: float
-    allowed: float
     marks: Marks
     weights: np.ndarray
 
@@ -75,8 +74,8 @@ class Tiled:
         self.tilings = Tilings(evolution, scales, machine)
         self._corrector: Corrector | None = None
         self._verdict: _Verdict
-        #: The rounds of the first window of this factorisation, and the ratio before a retiling.
-        self._rounds, self._ratio = 0, math.inf
+        #: The rounds of the first window of this factorisation, and the ratio before each retiling.
+        self._rounds, self._ratios = 0, list[float]()
 
     @property
     def work(self) -> float:
@@ -206,7 +205,7 @@ class Tiled:
         loss, gauge = self.tilings.fit.loss, self.tilings.gauge
         weights, later = step.state[0] + settled.increments, slice(len(step.times) // 2, None)
         gauge.judge_by(in_space := self._references(front, weights, _PEAK_IN_SPACE))
-        squares = (settled.rows[later] ** 2).mean(0)
+        squares = step.rule.weights @ corrector.unmet(weights, settled.rows) ** 2
         parts, marks = errors.estimate(
             loss, corrector.balance, corrector.influence, weights[later], squares, gauge
         )
@@ -216,8 +215,8 @@ class Tiled:
         spatial, tolerance = gauge.by_field(parts), _tolerance(demand)
         norms = np.sqrt((gauge.norms(weights) ** 2).mean(0))
         noise = np.maximum(settled.left, _ROUNDING * norms)
-        ratio = spatial / np.maximum(tolerance * in_space, _NOISES * noise + 1e-300)
-        self._verdict = _Verdict(float(ratio.max()), tolerance, marks, weights[later])
+        ratio = spatial / np.maximum(tolerance * in_space, _NOISES * _ROUNDING * norms + 1e-300)
+        self._verdict = _Verdict(float(ratio.max()), marks, weights[later])
         temporal = self._in_time(step, settled.increments)
         wanted = tolerance * self._references(front, weights, _PEAK_IN_TIME)
         rounding = _NOISES * np.minimum(noise, _NOISE * norms)
@@ -229,19 +228,21 @@ class Tiled:
 
     def amended(self, front: Front, demand: Demand) -> Front | None:
         ratio, marks = self._verdict.ratio / front.excuse, self._verdict.marks
-        is_stalled = front.retilings > 1 and ratio * _LEAST_GAIN > self._ratio
+        earlier = self._ratios[: front.retilings]
+        is_stalled = len(earlier) > 2 and ratio * _LEAST_GAIN > earlier[-2]
         if not ratio > 1 or is_stalled or front.retilings >= _MOST_RETILINGS:
             return None
         if not (cells := self.tilings.finer(marks, ratio / AIM, demand.cost)):
             return None
-        self._ratio = ratio
+        self._ratios = [*earlier, ratio]
         return self.tilings.moved(front, cells)._replace(retilings=front.retilings + 1)
 
     def prepared(self, front: Front, demand: Demand) -> Front:
-        ratio, allowed, marks, weights = self._verdict
+        ratio, marks, weights = self._verdict
         if ratio > front.excuse:
             return front._replace(excuse=_EXCUSE * ratio)
-        front = front._replace(excuse=max(_FADING * front.excuse, 1.0), wait=front.wait - 1)
+        excuse = max(min(_FADING * front.excuse, _EXCUSE * ratio), 1.0)
+        front = front._replace(excuse=excuse, wait=front.wait - 1)
         if front.time >= self._evolution.end:
             return front
         if front.excuse == 1 and ratio > _FORESIGHT:
@@ -249,7 +250,7 @@ class Tiled:
             front = self.tilings.moved(front, cells) if cells else front
         if front.wait > 0 or self._evolution.memory or ratio > _FORESIGHT:
             return front
-        cells = self.tilings.coarser(weights, marks, allowed * front.excuse)
+        cells = self.tilings.coarser(weights, marks, demand.tolerance)
         patience = front.patience // 2 if cells else 2 * front.patience
         patience = min(max(patience, _PATIENCE[0]), _PATIENCE[1])
         front = front._replace(wait=patience, patience=patience)

@@ -41,14 +41,20 @@ def _widths(cell: Cell) -> np.ndarray:
 
 
 class Refiner:
-    """Proposes finer `cells`, from their `marks`."""
+    """Proposes finer `cells`, from their `marks`. Degrees may go so many `beyond` the usual."""
 
     def __init__(
-        self, cells: Sequence[Cell], marks: Marks, landmarks: Landmarks, is_linear: bool
+        self,
+        cells: Sequence[Cell],
+        marks: Marks,
+        landmarks: Landmarks,
+        is_linear: bool,
+        beyond: int = 0,
     ) -> None:
         self._cells, self._marks, self._landmarks = cells, marks, landmarks
         self._is_linear, self._layout = is_linear, landmarks.layout
         _, self._lowest, self._highest = DEGREES[len(self._layout.axes)]
+        self._highest += beyond
         #: The errors of the cells that can be refined.
         self.errors = np.where(
             [self._layout.is_smallest(cell) for cell in cells], 0.0, marks.errors

@@ -104,6 +104,18 @@ def _relative(errors: np.ndarray, course: Course, floors: np.ndarray) -> np.ndar
 
 
 @np.errstate(all="ignore")
+def is_finer(one: Course, other: Course, floors: np.ndarray) -> bool:
+    """Whether its windows made the smaller errors, in the time that both have reached."""
+    made = np.array([_relative(own.local, one, floors) for own in (one, other)])
+    both = np.isfinite(made).all(0)
+    return (
+        bool(np.hypot.reduce(made[0, both]) < np.hypot.reduce(made[1, both]))
+        if both.any()
+        else one.reached > other.reached
+    )
+
+
+@np.errstate(all="ignore")
 def errors_of(evolution: Evolution, fine: Course, coarse: Course, floors: np.ndarray) -> np.ndarray:
     """Those of the `fine` march, by bin and field. No field counts as smaller than its floor.
 

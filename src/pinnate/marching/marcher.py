@@ -16,10 +16,16 @@ from .stops import CLOSEST, Stops
 _STAGES, _STAGES_IN_SPACE = (3.0, 0.75, 5, 14), (2.5, 0.6, 5, 9)
 #: The first window after a jump is tried at this share of the time to the next.
 _FIRST_SHARE = 1 / 8
-#: The next length is this share of the one that would just do, within these factors of the last.
-_SAFETY, _LEAST_FACTOR, _MOST_FACTOR = 0.85, 0.2, 4.0
-#: If that gains less than this, the length stays, and so may the factorisation.
-_LEAST_GAIN = 1.3
+#: The next window aims at this share of the error that is allowed, or at the second after a failure.
+_AIM, _CAUTIOUS_AIM = 0.5, 0.25
+#: Its length is within these factors of the last.
+_LEAST_FACTOR, _MOST_FACTOR = 0.2, 4.0
+#: The length that would have been right changes with time. This power of its last change, which
+#: counts as at most this factor, is expected to come again.
+_TREND, _MOST_TREND = 0.7, 2.0
+#: If a length gains less than this, the old one stays, and so may the factorisation.
+#: It also stays if it need not be cut to less than the second share.
+_LEAST_GAIN, _LEAST_CUT = 1.2, 0.97
 #: After a failed iteration a window is cut by the first factor. An error that twice falls short of
 #: the forecast comes from a singularity, which calls for the second.
 _UNSOLVED, _SINGULAR = 0.25, 0.1
@@ -88,14 +94,15 @@ class Marcher:
         is_shortest = length <= self._shortest(front.time)
         if attempt is None:
             return self._shortened(front, _UNSOLVED * step.length, is_stuck=is_shortest), None
-        factor = _SAFETY * max(attempt.lateness, 1e-30) ** (-1 / (len(rule.nodes) + 1))
+        aim = _AIM if attempt.lateness <= 1 and not front.failures else _CAUTIOUS_AIM
+        factor = (aim / max(attempt.lateness, 1e-30)) ** (1 / (len(rule.nodes) + 1))
         factor = min(max(factor, _LEAST_FACTOR), _MOST_FACTOR)
+        front = self._hinted(front, step, attempt)
+        if finer := stepper.amended(front, demand):
+            return finer._replace(length=length), None
         if attempt.lateness <= 1:
-            if finer := stepper.amended(front, demand):
-                return finer._replace(length=length), None
             front = front._replace(failures=0)
         else:
-            front = self._hinted(front, step, attempt)
             if not is_shortest:
                 factor = _SINGULAR if front.failures > 1 else factor
                 return self._shortened(front, factor * step.length, is_stuck=False), None
@@ -103,16 +110,18 @@ class Marcher:
             if not is_passable.all() or front.failures > _MOST_FAILURES:
                 return front._replace(is_stuck=True), None
             front = front._replace(failures=front.failures + 1)
+        ideal = factor * step.length
+        if front.ideal and not is_fresh:
+            trend = min(max(ideal / front.ideal, 1 / _MOST_TREND), _MOST_TREND) ** _TREND
+            factor = min(factor * trend, _MOST_FACTOR)
+        front = front._replace(ideal=0.0 if end < front.time + length else ideal)
         if end < front.time + length:  # it was cut short, which says little of the next
             length = max(factor * step.length, length / 2)
-        elif not 1 <= factor <= _LEAST_GAIN:
+        elif not _LEAST_CUT <= factor <= _LEAST_GAIN:
             length = factor * step.length
-        window = Solved(
-            step.start, end, step.modes(attempt.increments), attempt.errors, attempt.norms
-        )
-        return stepper.prepared(
-            self._moved(front, step, attempt, window.modes, length), demand
-        ), window
+        modes = step.smooth_modes(attempt.increments)
+        window = Solved(step.start, end, modes, attempt.errors, attempt.norms)
+        return stepper.prepared(self._moved(front, step, attempt, length), demand), window
 
     def _shortened(self, front: Front, length: float, is_stuck: bool) -> Front:
         return front._replace(length=length, failures=front.failures + 1, is_stuck=is_stuck)
@@ -124,9 +133,7 @@ class Marcher:
         hints = np.where(is_new, attempt.sizes, front.hints)
         return front._replace(hints=hints, hints_until=max(front.hints_until, step.end))
 
-    def _moved(
-        self, front: Front, step: Step, attempt: Attempt, modes: np.ndarray, length: float
-    ) -> Front:
+    def _moved(self, front: Front, step: Step, attempt: Attempt, length: float) -> Front:
         past = (
             front.past
             if self.evolution.memory
@@ -136,7 +143,7 @@ class Marcher:
         return front._replace(
             time=step.end,
             state=step.jets(attempt.increments)[:, -1],
-            past=past.extended(step.end, modes),
+            past=past.extended(step.end, step.modes(attempt.increments)),
             peaks=np.maximum(front.peaks, attempt.sizes),
             hints=front.hints if step.end < front.hints_until else 0 * front.hints,
             length=length,
@@ -148,7 +155,8 @@ class Marcher:
 
     def held(self, front: Front) -> Stretch:
         """The rest of the time at the front's values, with an error that is all of them."""
-        modes = np.zeros(front.past.modes.shape[1:])
+        _, count, size = front.past.modes.shape
+        modes = np.zeros((count + max(len(front.state) - 2, 0), size))
         modes[0], unknown = front.state[0], np.full_like(front.peaks, np.inf)
         window = Solved(front.time, self.evolution.end, modes, unknown, 0 * front.peaks)
         return stretch_of([window], front.cells, self.stepper.atlases(front))

@@ -91,6 +91,22 @@ class Step(NamedTuple):
         modes[0] += self.state[0]
         return modes
 
+    def smooth_modes(self, increments: np.ndarray) -> np.ndarray:
+        """With one more for each order beyond the first, so that the derivatives are right too.
+
+        A weight is the integral of the polynomial for its last derivative but one.
+        """
+        jets, top = self.jets(increments), max(len(self.state) - 1, 1)
+        modes = np.pad(self.modes(increments), [(0, top - 1), (0, 0)])
+        for order in range(2, top + 1):
+            own = self.orders == order
+            series = self.rule.to_modes @ (jets[order - 1] - self.state[order - 1])[:, own]
+            for k in reversed(range(order)):
+                series[0] += self.state[k, own]
+                series = legendre.legint(series, lbnd=-1, scl=self.length / 2) if k else series
+            modes[: len(series), own] = series
+        return modes
+
     def foreseen(self, modes: np.ndarray, length: float, sizes: np.ndarray) -> np.ndarray:
         """The increments, from the `modes` of the window before, which had this `length`.
 

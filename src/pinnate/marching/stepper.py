@@ -28,6 +28,8 @@ class Front(NamedTuple):
     hints_until: float
     #: That of the next window; 0 leaves it open.
     length: float = 0.0
+    #: The length that would have been right for the last window; 0 if that is not known.
+    ideal: float = 0.0
     #: How many attempts in a row were too long, or were made on cells that were too coarse.
     failures: int = 0
     retilings: int = 0
@@ -44,7 +46,7 @@ class Front(NamedTuple):
 
 
 class Demand(NamedTuple):
-    """The relative error that a window may make, and the most that a factorisation may `cost`.
+    """The relative error that a window may make, and the most that an attempt may `cost`.
 
     The window ends at this `age` since the last jump, as a share of the time between jumps.
     """

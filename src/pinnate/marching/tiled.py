@@ -34,8 +34,11 @@ _SLOWER = 1.5
 _PEAK_IN_TIME, _PEAK_IN_SPACE = 1e-6, 0.03
 #: Cells are refined for the next window once their error is this share of what is allowed.
 _FORESIGHT = 0.5
-#: One window is solved on at most so many tilings. Any two in a row must gain this factor.
-_MOST_RETILINGS, _LEAST_GAIN = 12, 1.3
+#: One window is solved on at most so many tilings. Growing by the first factor must gain the second,
+#: unless the error is above the third: then the cells are still too coarse to show any gain.
+_MOST_RETILINGS, _GROWTH, _LEAST_GAIN, _UNRESOLVED = 12, 2.0, 1.3, 1e-2
+#: Cells that are too coarse may cause an error in time of this many times their own.
+_INDUCED = 10.0
 #: An error that finer cells did not cure is excused up to this many times itself, and that fades
 #: by the factor in each window.
 _EXCUSE, _FADING = 2.0, 0.9
@@ -45,8 +48,6 @@ _PATIENCE = 4, 64
 _ROUGH = 0.5
 #: No window may make a larger relative error than this, however short it is.
 _LOOSEST = 0.03
-#: In operations of the same time: a round, each block of rows in it, and each byte of the factor.
-_ROUND_COST, _BLOCK_COST, _BYTE_COST = 2e7, 1.2e6, 4.0
 
 
 class _Settled(NamedTuple):
@@ -59,11 +60,16 @@ class _Settled(NamedTuple):
 
 
 class _Verdict(NamedTuple):
-    """Of the cells in the last attempt: their error over what it may be."""
+    """Of the cells in the last attempt. `ratio` is their relative `error` over what it may be.
+
+    The attempt `is_late` if its error in time is too large to be their doing.
+    """
 
     ratio: float
     marks: Marks
     weights: np.ndarray
+    error: float
+    is_late: bool
 
 
 class Tiled:
@@ -74,8 +80,8 @@ class Tiled:
         self.tilings = Tilings(evolution, scales, machine)
         self._corrector: Corrector | None = None
         self._verdict: _Verdict
-        #: The rounds of the first window of this factorisation, and the ratio before each retiling.
-        self._rounds, self._ratios = 0, list[float]()
+        #: The rounds of the first window of this factorisation, and each retiling's size and ratio.
+        self._rounds, self._tried = 0, list[tuple[int, float]]()
 
     @property
     def work(self) -> float:
@@ -144,14 +150,8 @@ class Tiled:
                 return known
         self._corrector = known = None  # two need not be held at once
         self._corrector = Corrector(fit, gauge, step, found, self._machine)
-        self._work += fit.structure.cost.work + 2 * self._round_cost()
+        self._work += fit.structure.cost.work + 2 * self.tilings.round_cost()
         return self._corrector
-
-    def _round_cost(self) -> float:
-        fit = self.tilings.fit
-        return (
-            _ROUND_COST + _BLOCK_COST * len(fit.loss.blocks) + _BYTE_COST * fit.structure.cost.bytes
-        )
 
     def _references(self, front: Front, weights: np.ndarray, of_peak: float) -> np.ndarray:
         gauge = self.tilings.gauge
@@ -175,7 +175,7 @@ class Tiled:
         gauge, anderson = self.tilings.gauge, Anderson(_MOST_ROUNDS, increments.size)
         best, least, setbacks = None, math.inf, 0
         for rounds in range(1, _MOST_ROUNDS + 1):
-            self._work += self._round_cost()
+            self._work += self.tilings.round_cost()
             weights = step.state[0] + increments
             rows = corrector.rows(weights, stages.at(increments))
             change = corrector.correction(step, weights, rows)
@@ -185,7 +185,9 @@ class Tiled:
             if rounds == 1:
                 sizes = self._references(front, step.state[0] + increments, _PEAK_IN_TIME)
                 sizes = np.where(sizes > 0, sizes, gauge.units)
-                allowed = sizes * np.maximum(_tolerance(demand), _NOISES * _ROUNDING)
+                allowed = sizes * max(
+                    _tolerance(demand) * math.sqrt(front.excuse), _NOISES * _ROUNDING
+                )
                 metric = gauge.members @ (1 / sizes)
             left = np.sqrt((whitened**2).mean(0) @ gauge.members)
             goal = np.maximum(allowed, self._in_time(step, increments))
@@ -216,29 +218,38 @@ class Tiled:
         norms = np.sqrt((gauge.norms(weights) ** 2).mean(0))
         noise = np.maximum(settled.left, _ROUNDING * norms)
         ratio = spatial / np.maximum(tolerance * in_space, _NOISES * _ROUNDING * norms + 1e-300)
-        self._verdict = _Verdict(float(ratio.max()), marks, weights[later])
         temporal = self._in_time(step, settled.increments)
         wanted = tolerance * self._references(front, weights, _PEAK_IN_TIME)
         rounding = _NOISES * np.minimum(noise, _NOISE * norms)
-        lateness = temporal / (np.max([wanted, spatial, rounding], 0) + 1e-300)
+        lateness, alone = (
+            temporal / (np.max([wanted, share * spatial, rounding], 0) + 1e-300)
+            for share in (1.0, _INDUCED)
+        )
+        if front.failures > 1:  # a state that breaks a constraint jumps, however short the window
+            lateness = alone = np.where(self._evolution.is_algebraic, 0.0, alone)
+        error, is_late = float(ratio.max()) * tolerance, bool(alone.max() > 1)
+        self._verdict = _Verdict(float(ratio.max()), marks, weights[later], error, is_late)
         total = np.sqrt(temporal**2 + spatial**2 + noise**2)
         is_free = gauge.by_field(np.where(corrector.is_free, 1.0, 0.0)) > 0
         sizes = gauge.variations(weights)
         return Attempt(settled.increments, float(lateness.max()), total, norms, sizes, is_free)
 
     def amended(self, front: Front, demand: Demand) -> Front | None:
-        ratio, marks = self._verdict.ratio / front.excuse, self._verdict.marks
-        earlier = self._ratios[: front.retilings]
-        is_stalled = len(earlier) > 2 and ratio * _LEAST_GAIN > earlier[-2]
-        if not ratio > 1 or is_stalled or front.retilings >= _MOST_RETILINGS:
+        ratio, marks, _, error, is_late = self._verdict
+        if is_late or not ratio > (1.0 if front.retilings else front.excuse):
+            return None
+        size, self._tried = front.state.shape[1], self._tried[: front.retilings]
+        smaller = [own for weights, own in self._tried if weights * _GROWTH <= size]
+        is_stalled = smaller and error < _UNRESOLVED and ratio * _LEAST_GAIN > smaller[-1]
+        if is_stalled or front.retilings >= _MOST_RETILINGS:
             return None
         if not (cells := self.tilings.finer(marks, ratio / AIM, demand.cost)):
             return None
-        self._ratios = [*earlier, ratio]
+        self._tried.append((size, ratio))
         return self.tilings.moved(front, cells)._replace(retilings=front.retilings + 1)
 
     def prepared(self, front: Front, demand: Demand) -> Front:
-        ratio, marks, weights = self._verdict
+        ratio, marks, weights, _, _ = self._verdict
         if ratio > front.excuse:
             return front._replace(excuse=_EXCUSE * ratio)
         excuse = max(min(_FADING * front.excuse, _EXCUSE * ratio), 1.0)

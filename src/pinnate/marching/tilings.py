@@ -34,6 +34,9 @@ _SCANNED_TIMES = 9
 #: The first cells are refined for the initial values at most this often. A jump that no cut can
 #: follow gains less than the factor in a round, which may happen so many times.
 _FIRST_ROUNDS, _LEAST_GAIN, _MOST_STALLS = 8, 2.0, 3
+#: By the number of axes, the degrees that a march adds to the most of a steady cell. It has no
+#: network to turn to for smooth fields.
+_BEYOND = {3: 4}
 #: Finer cells should leave this share of the error that is allowed.
 AIM = 0.25
 #: A proposal that costs too much is made again, for an allowed error this many times larger.
@@ -42,6 +45,10 @@ _RELAXATION = 2.5
 _THRIFT = 0.75
 #: In operations of the same time, what it costs to set up a piece, for each of its features.
 _SETUP_COST = 2e6
+#: The same for a round, each block of rows in it, and each byte of the factor.
+_ROUND_COST, _BLOCK_COST, _BYTE_COST = 2e7, 1.2e6, 4.0
+#: A window takes about this many rounds.
+_ROUNDS = 12
 
 
 def levelled(evolution: Evolution, scales: Mapping[str, Scale]) -> dict[str, Scale]:
@@ -88,6 +95,13 @@ class Tilings:
                 self.gauge = Gauge(self.fit.space, self._scales)
             self.work += self._setup_cost()
         return tuple(self.fit.space.cells)
+
+    def round_cost(self) -> float:
+        """That of one round of the iteration in a window."""
+        fit = self.fit
+        return (
+            _ROUND_COST + _BLOCK_COST * len(fit.loss.blocks) + _BYTE_COST * fit.structure.cost.bytes
+        )
 
     def _setup_cost(self) -> float:
         return _SETUP_COST * sum(piece.count for piece in self.fit.space.pieces)
@@ -142,12 +156,20 @@ class Tilings:
     def finer(self, marks: Marks, gain: float, most: Cost) -> list[Cell] | None:
         """Cells that should divide the error by `gain`, as far as they cost at `most` so much."""
         cells, layout = self.fit.space.cells, self.layout
-        refiner = Refiner(cells, marks, self._landmarks, self.equations.is_linear)
+        refiner = Refiner(
+            cells,
+            marks,
+            self._landmarks,
+            self.equations.is_linear,
+            _BEYOND.get(len(layout.axes), 0),
+        )
         allowed = float(np.linalg.norm(refiner.errors)) / gain / math.sqrt(len(cells))
         factors = np.divide(self.fit.structure.cost, forecast(layout, cells))
         while 0 < allowed < refiner.errors.max():
             proposal = refiner.refined(allowed)
-            if (factors * forecast(layout, proposal) <= most).all():
+            work, size = factors * forecast(layout, proposal)
+            work += _ROUNDS * self.round_cost() * size / self.fit.structure.cost.bytes
+            if work <= most.work and size <= most.bytes:
                 return proposal if proposal != cells else None
             allowed *= _RELAXATION
         return None

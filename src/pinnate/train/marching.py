@@ -26,7 +26,18 @@ from ..marching.tilings import levelled
 from ..parallel import Machine
 from ..pde import Task
 from .budget import Budget, Clock, Stop
-from .passes import Advance, Begin, Compare, March, MarchAction, MarchPolicy, Pass, Quit, Result
+from .passes import (
+    Advance,
+    Begin,
+    Compare,
+    Drop,
+    March,
+    MarchAction,
+    MarchPolicy,
+    Pass,
+    Quit,
+    Result,
+)
 from .state import Finished, TrainState
 
 #: A field below this share of its scale is zero, and its error is judged against that share.
@@ -99,6 +110,8 @@ class MarchTrainer:
             case Compare(), Pass() as current, _:
                 budget = state.budget._replace(steps=state.budget.steps + 1)
                 return state._replace(march=self._compared(now, current), budget=budget)
+            case Drop(), Pass() as current, _:
+                return state._replace(march=now._replace(current=None, too_fine=current.tolerance))
             case Quit(stop), _, _:
                 return state._replace(march=now._replace(current=None, stop=stop))
         assert now.best and now.stop
@@ -107,10 +120,12 @@ class MarchTrainer:
         self._marcher = None
         return state._replace(march=None, finished=(finished,))
 
-    def _demand(self, tolerance: float, budget: Budget) -> Demand:
+    def _demand(self, now: March, tolerance: float, budget: Budget) -> Demand:
         policy = self._policy
         left = policy.whole_work(budget) * max(1 - policy.used(budget)[0], 0.1)
-        return Demand(tolerance, Cost(policy.factor_share * left, policy.memory))
+        tiling = now.best and now.best.ansatz.tiling
+        count = min(2 * tiling.windows, policy.factors) if tiling else policy.factors
+        return Demand(tolerance, Cost(left / count, policy.memory))
 
     def _spent(
         self, now: March, budget: Budget, compute: Callable[[Marcher], Value]
@@ -128,7 +143,7 @@ class MarchTrainer:
         return value, budget._replace(work=budget.work + work, seconds=seconds)
 
     def _begun(self, state: TrainState, now: March, action: Begin) -> TrainState:
-        demand = self._demand(action.tolerance, state.budget)
+        demand = self._demand(now, action.tolerance, state.budget)
         front, budget = self._spent(now, state.budget, lambda marcher: marcher.begun(demand))
         began = self._policy.used(budget)[0]
         current = Pass(action.tolerance, began, front, profile=((front.time, 0.0),))
@@ -137,7 +152,7 @@ class MarchTrainer:
     def _advanced(
         self, state: TrainState, now: March, current: Pass, tolerance: float
     ) -> TrainState:
-        policy, demand = self._policy, self._demand(tolerance, state.budget)
+        policy, demand = self._policy, self._demand(now, tolerance, state.budget)
         lot = min(policy.lot_work, policy.lot_share * policy.whole_work(state.budget))
         (front, stretches), budget = self._spent(
             now, state.budget, lambda marcher: marcher.advanced(current.front, demand, lot)
@@ -157,20 +172,26 @@ class MarchTrainer:
         profile = (*current.profile[:-1], (front.time, max(current.profile[-1][1], 1e-9)))
         costs = now.costs if front.is_stuck else (*now.costs, (current.tolerance, profile[-1][1]))
         now = now._replace(current=None, costs=costs)
-        if old and current.tolerance > old.tolerance:  # it was only to check the best
-            errors = accuracy.errors_of(evolution, old.course, course, self._floors(now))
+        floors = self._floors(now)
+        # A pass that gets stuck where a checked one did not has met rounding, and no blow-up.
+        is_found = old is not None and old.is_checked and old.outcome.error < _LOST
+        if is_found and front.is_stuck:
+            return now._replace(stop=Stop.STALLED)
+        if old and accuracy.is_finer(old.course, course, floors):  # then this one checks that
+            errors = accuracy.errors_of(evolution, old.course, course, floors)
+            errors = np.maximum(errors, old.errors)
             outcome = self._outcome(now, old.ansatz, old.course, errors, front.is_free, True)
-            return now._replace(best=old._replace(errors=errors, outcome=outcome, is_checked=True))
+            best = old._replace(errors=errors, outcome=outcome, is_checked=True)
+            return now._replace(best=best, stop=Stop.STALLED)
         errors = course.local
         if old:
-            errors = accuracy.errors_of(evolution, course, old.course, self._floors(now))
+            errors = accuracy.errors_of(evolution, course, old.course, floors)
         outcome = self._outcome(now, ansatz, course, errors, front.is_free, old is not None)
         new = Result(
             current.tolerance, profile, ansatz, course, errors, outcome, front.is_stuck, bool(old)
         )
-        is_found = old is not None and old.is_checked and old.outcome.error < _LOST
         if old and is_found and not outcome.error * _LEAST_GAIN < old.outcome.error:
-            return now._replace(best=new if outcome.error < _LOST else old, stop=Stop.STALLED)
+            return now._replace(best=new, stop=Stop.STALLED)
         return now._replace(best=new)
 
     def _floors(self, now: March) -> np.ndarray:

@@ -56,6 +56,8 @@ class March(NamedTuple):
     current: Pass | None = None
     best: Result | None = None
     costs: tuple[tuple[float, float], ...] = ()
+    #: The loosest tolerance that has proved too dear.
+    too_fine: float = 0.0
     stop: Stop | None = None
 
     @property
@@ -84,6 +86,11 @@ class Compare:
 
 
 @dataclass
+class Drop:
+    """Drop the pass, which would take far too long."""
+
+
+@dataclass
 class Quit:
     """Drop any pass that is under way, and begin no other."""
 
@@ -95,7 +102,7 @@ class Settle:
     """Keep the best pass as the solution."""
 
 
-MarchAction = Begin | Advance | Compare | Quit | Settle
+MarchAction = Begin | Advance | Compare | Drop | Quit | Settle
 
 
 @dataclass(frozen=True)
@@ -103,9 +110,10 @@ class MarchPolicy:
     default_work: float = DEFAULT_WORK
     #: A limit on the steps alone gives that work for each so many steps, and at least once.
     default_steps: int = 500
-    #: The bytes that a factorisation may take, and the share of the work that is left.
+    #: The bytes that a factorisation may take. The work that is left must hold this many
+    #: attempts, or two for each window of the pass before.
     memory: float = 4e9
-    factor_share: float = 1 / 40
+    factors: int = 40
     #: Windows are solved in lots of this much work, and of at most this share of the budget.
     lot_work: float = 2.5e10
     lot_share: float = 0.01
@@ -123,7 +131,7 @@ class MarchPolicy:
     #: A pass aims this many times below the error that is asked for, and gains at least the second.
     aim: tuple[float, float] = (3.0, 10.0)
     #: The cost of a pass goes as the tolerance to minus this power: at least, at first, at most.
-    powers: tuple[float, float, float] = (0.12, 0.25, 0.6)
+    powers: tuple[float, float, float] = (0.15, 0.3, 1.0)
     #: A pass that would take more than this share of what is left is made the last.
     minor_share: float = 0.25
 
@@ -132,11 +140,13 @@ class MarchPolicy:
     latest: float = 0.95
     #: A later pass is dropped at the first share. The first pass stops short only at the second.
     overrun: tuple[float, float] = (1.0, 1.1)
-    #: A pass may fall this share of its plan behind. For each such share of the whole budget beyond
-    #: that, its tolerance grows e-fold, up to the last.
+    #: A pass may fall this share of its room behind. From there on its tolerance rises, and would
+    #: be the loosest as the budget runs out.
     leeway: float = 0.3
-    hurry: float = 0.04
     loosest: float = 0.03
+    #: Between these shares of its room, a pass is dropped if it is this many times too slow.
+    trial: tuple[float, float] = (0.15, 0.4)
+    hopeless: float = 4.0
 
     def work_limit(self, budget: Budget) -> float | None:
         seconds, steps, work, _ = budget.limits
@@ -169,19 +179,20 @@ class MarchPolicy:
             return Compare()
         if now.best is not None and (halt or used > self.overrun[0]):
             return Quit(halt or limit)
-        return Advance(self._tolerance(now, now.current, used))
+        done, room = self._done(now, front.time), self.latest - now.current.began
+        spent = (used - now.current.began) / max(room, 1e-9)
+        if now.best and self.trial[0] < spent < self.trial[1] and spent > self.hopeless * done:
+            return Drop()
+        due = now.current.began + room * (self.leeway + (1 - self.leeway) * done)
+        behind = min(max(used - due, 0.0) / (self.overrun[1] - due), 1.0)
+        return Advance(now.current.tolerance ** (1 - behind) * self.loosest**behind)
 
-    def _tolerance(self, now: March, current: Pass, used: float) -> float:
-        """That of the pass, or a looser one if the pass is behind its plan."""
+    def _done(self, now: March, time: float) -> float:
+        """The share of a pass's cost that lies before a time, going by the pass before."""
         times, spent = np.array(now.span), np.array([0.0, 1.0])
         if now.best and not now.best.is_stuck:
             times, spent = np.array(now.best.profile).T
-        done = np.interp(current.front.time, times, spent) / spent[-1]
-        due = current.began + (self.latest - current.began) * (
-            self.leeway + (1 - self.leeway) * done
-        )
-        looser = current.tolerance * math.exp(min(max(used - due, 0.0) / self.hurry, 100))
-        return max(min(looser, self.loosest), current.tolerance)
+        return float(np.interp(time, times, spent) / spent[-1])
 
     def _goal(self, budget: Budget) -> float:
         return budget.limits.goal or (self.content_error if budget.limits.seconds is None else 0.0)
@@ -200,6 +211,8 @@ class MarchPolicy:
         room, cost = self.planned - used, best.profile[-1][1]
         power = self._power(now)
         affordable = math.exp(min(math.log(max(room, 1e-300) / cost) / power, 100))
+        if now.too_fine:
+            affordable = min(affordable, math.sqrt(best.tolerance / now.too_fine))
         if affordable < self.least_gain:
             is_lonely = not best.is_checked and self.latest - used > cost * self.aim[1] ** -power
             return (
@@ -207,8 +220,10 @@ class MarchPolicy:
                 if is_lonely and budget.steps < 2
                 else Quit(limit)
             )
-        gain = self.gain[now.has_space]
-        if cost * gain**power > self.minor_share * room:
+        gain = min(self.gain[now.has_space], affordable)
+        if not best.is_checked:  # the power is a guess, and this pass must not fail
+            gain = min(gain, max(affordable * self.minor_share ** (1 / power), self.least_gain))
+        elif cost * gain**power > self.minor_share * room:
             gain = min(affordable, self.most_gain)
         if goal:
             gain = min(gain, max(self.aim[0] * error / goal, self.aim[1]))

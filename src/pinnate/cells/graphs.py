@@ -4,6 +4,7 @@ A point descends the tree by comparisons, and gathers its piece's frame and weig
 values, derivatives, pictures and archives need to know nothing of cells.
 """
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -90,6 +91,12 @@ def feature_norms(degrees: Sequence[int], is_level: bool) -> np.ndarray:
     return np.where(exponents.any(1), 0.0, norms) if is_level else norms
 
 
+def feature_places(degrees: Sequence[int], shape: Sequence[int]) -> np.ndarray:
+    """Where a piece's features lie in a flattened table of this `shape`."""
+    strides = [math.prod(shape[k + 1 :]) for k in range(len(shape))]
+    return basis.exponents(tuple(degrees)) @ np.array(strides, int)
+
+
 def summed(
     layout: Layout, support: int, atlas: Atlas, piece: Node, tables: Sequence[Node]
 ) -> list[Node]:
@@ -106,11 +113,11 @@ def _outputs(space: Space, theta: np.ndarray, support: int) -> list[Node]:
     layout, atlas = space.layout, atlas_of(space, support)
     parts, piece = len(layout.supports[support].parts), piece_at(layout, atlas, g.constant(0))
     tables = np.zeros((parts, len(atlas.starts), *atlas.degrees.max(0) + 1))
+    flat = tables.reshape(*tables.shape[:2], -1)
     for row, (degrees, start) in enumerate(zip(atlas.degrees.tolist(), atlas.starts, strict=True)):
         norms = feature_norms(degrees, atlas.is_level[row])
         weights = theta[start : start + parts * len(norms)].reshape(parts, -1)
-        for table, own in zip(tables, weights, strict=True):
-            table[row][tuple(basis.exponents(tuple(degrees)).T)] = own * norms
+        flat[:, row, feature_places(degrees, tables.shape[2:])] = weights * norms
     return summed(layout, support, atlas, piece, [taken(table, piece) for table in tables])
 
 

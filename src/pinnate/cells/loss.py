@@ -12,6 +12,10 @@ from .faces import meetings
 from .sites import Local, Site, Slopes
 from .space import Space
 
+#: A piece with less than this share of its cell has as much less to conserve. Held in full, its
+#: moments would make its neighbours unstable in a march.
+_SLIVER = 0.3
+
 #: A matrix for each group of weights that some rows read.
 Matrices = dict[int, np.ndarray]
 
@@ -67,6 +71,9 @@ class CellLoss:
         points = layout.mapped(np.array([site.inputs[x] for x in layout.coordinates]))
         sizes = (layout.mapped(space.high.T) - layout.mapped(space.low.T)) / 2
         linear = np.sqrt(3) * (points - site.summed(points * shares)) / sizes[:, site.homes]
+        if layout.instant and site.pieces:
+            fills = np.array([own.volume / np.prod(2 * own.size) for own in space.pieces])
+            shares = shares * np.clip(fills / _SLIVER, 0, 1)[site.pieces[0]]
         return (np.sqrt(shares) * np.vstack([np.ones(site.count), linear])).T
 
     def _tests(self, index: int, factors: np.ndarray) -> np.ndarray:

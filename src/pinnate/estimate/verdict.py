@@ -21,6 +21,8 @@ _SMALL_RESIDUAL, _LARGE_RESIDUAL = 1e-3, 0.1
 #: Cells close in on singular points, where a residual stays large on a tiny set. Their estimate
 #: counts it, so there the residual need only show that the terms do not contradict each other.
 _SMALL_ON_CELLS = 3e-2
+#: Just after a jump, a wall's condition is met only once the cells can hold its layer.
+_SMALL_IN_MARCH = 8e-2
 #: Noise does not put data this many sigmas from the fit on average.
 _MOST_SIGMAS = 5
 #: Without sigmas, a fit is doubted if it leaves this share of the spread of more than a few values.
@@ -42,6 +44,8 @@ class Reach(NamedTuple):
     blows_up: bool
     #: Whether a second march has shown how its errors grow.
     is_checked: bool
+    #: The conditions at its start that it could not follow.
+    unmet: tuple[str, ...] = ()
 
 
 class Outcome(NamedTuple):
@@ -169,6 +173,11 @@ def _doubts_of_march(clock: str, reach: Reach) -> Iterator[str]:
     if reach.reached != reach.end:
         what = "solution blows up" if reach.blows_up else "march came to a stop"
         yield f"The {what} at {clock} = {reach.reached:.6g}, and its values are held from there on."
+    for name in reach.unmet:
+        yield (
+            f"The condition {name!r} is not met, since the other terms already fix the start. "
+            "Remove it, or make it agree with them."
+        )
     if not reach.is_checked:
         yield (
             "The budget held only one pass through the time, so the estimate leaves out how errors "
@@ -186,7 +195,7 @@ def judge(task: Task, outcomes: Sequence[Outcome], tolerance: float, advice: str
     error = max((own.relative for own in accuracy.values() if not own.is_loose), default=0.0)
     notes = list(_doubts(task, accuracy, outcomes[-1]))
     reach = outcomes[-1].reach
-    small = _SMALL_ON_CELLS if outcomes[-1].jumps or reach else _SMALL_RESIDUAL
+    small = _SMALL_IN_MARCH if reach else _SMALL_ON_CELLS if outcomes[-1].jumps else _SMALL_RESIDUAL
     notes += _doubts_of_march(task.time.name, reach) if reach and task.time else []
     if reach and reach.blows_up:
         notes.append("Check the equations, or end the Time before that.")

@@ -21,10 +21,14 @@ _BINS, _POINTS = 128, 4096
 #: An error need not shrink in step with those of the windows, so it is taken to be this many times
 #: that.
 _MARGIN = 3.0
+#: Early errors of the coarser march below this share of all of them say nothing of that.
+_NEGLIGIBLE = 1e-3
 #: From this relative error on, an error no longer grows as a small one would.
 _SATURATED = 0.1
 #: A solution is trusted for as long as its relative error is below this.
 _TRUSTED = 1e-2
+#: Two marches that stop within this share of each other's time have met the same thing.
+_ALIKE = 0.01
 #: A field blows up if it grows by this factor within this last share of the time.
 _BLOW_UP, _LAST_SHARE = 10.0, 1e-3
 
@@ -46,6 +50,11 @@ class Course(NamedTuple):
     def sizes(self) -> np.ndarray:
         """By field, over the whole time."""
         return pooled(self.norms)
+
+    @property
+    def typical(self) -> np.ndarray:
+        """The same, but for a blow-up, which would dwarf every error before it."""
+        return np.median(self.norms, 0) if self.blows_up else self.sizes
 
 
 def pooled(table: np.ndarray) -> np.ndarray:
@@ -100,7 +109,12 @@ def _differences(evolution: Evolution, one: Course, other: Course) -> np.ndarray
 
 def _relative(errors: np.ndarray, course: Course, floors: np.ndarray) -> np.ndarray:
     """By bin, the largest of any field."""
-    return (errors / np.maximum(course.norms, np.maximum(course.sizes, floors) + 1e-300)).max(1)
+    return (errors / np.maximum(course.norms, np.maximum(course.typical, floors) + 1e-300)).max(1)
+
+
+def ends_alike(evolution: Evolution, one: Course, other: Course) -> bool:
+    """Whether both got stuck at one time. Otherwise it was their errors that stopped them."""
+    return abs(one.reached - other.reached) <= _ALIKE * (one.reached - evolution.start)
 
 
 @np.errstate(all="ignore")
@@ -128,7 +142,10 @@ def errors_of(evolution: Evolution, fine: Course, coarse: Course, floors: np.nda
     relative = np.where(known, _relative(differences, fine, floors), np.inf)
     # An error of one field feeds the others, and an early one has the longest to grow.
     made = [np.hypot.accumulate(_relative(own.local, fine, floors)) for own in (fine, coarse)]
-    shares = np.fmin(_MARGIN * np.maximum.accumulate(made[0] / made[1])[:, None], 1.0)
+    least = _NEGLIGIBLE * made[1][known][-1]
+    shares = np.fmin(
+        _MARGIN * np.maximum.accumulate(made[0] / np.maximum(made[1], least))[:, None], 1.0
+    )
     errors = shares * differences
     if (lost := np.append(relative > _SATURATED, True).argmax()) < _BINS:
         peaks = np.maximum.accumulate(relative[:lost])

@@ -1,6 +1,7 @@
 """A task as the terms that hold at each instant, and the values that they start from."""
 
 import copy
+import operator
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
@@ -44,6 +45,8 @@ class Evolution:
     memory: Mapping[Node, Node]
     orders: Mapping[tuple[str, int], int]
     initial: Mapping[Key, Pieces]
+    #: The names of the conditions at the start that the march does not enforce.
+    spare: set[str]
 
     @property
     def has_space(self) -> bool:
@@ -105,6 +108,16 @@ def _time_axis(task: Task) -> Axis:
         if term.region is not None and not is_layered(term.region, time.name):
             raise Obstacle(f"the region of the term {term.name!r} moves")
     return time
+
+
+def _apart(term: Residual, time: Axis) -> list[Residual]:
+    """The term at each single time of its region, as in `initial | boundary`, and on the rest."""
+    parts: dict[float | None, list[Region]] = {}
+    for part in term.region.parts if term.region else ():
+        parts.setdefault(part.fixed.get(time.name), []).append(part)
+    if len(parts) < 2:
+        return [term]
+    return [replace(term, region=reduce(operator.or_, own)) for own in parts.values()]
 
 
 def _moment(term: Residual, time: Axis) -> float | None:
@@ -171,7 +184,7 @@ def _during(term: Residual, spans: Sequence[Span], t: Node, whole: Span) -> Resi
 
 
 def _evolution(task: Task, time: Axis) -> Evolution:
-    moments = {term: _moment(term, time) for term in task.residuals}
+    moments = {own: _moment(own, time) for term in task.residuals for own in _apart(term, time)}
     given = [own for own in moments.values() if own is not None]
     sign = -1.0 if given and min(given) >= time.high - time.slack else 1.0
     if sign > 0 and max(given, default=time.low) > time.low + time.slack:
@@ -194,9 +207,11 @@ def _evolution(task: Task, time: Axis) -> Evolution:
     symbols = {own: g.variable() for own in memories_in(rows, time.name, len(task.domain.axes) > 1)}
     terms = [replace(own, rows=tuple(g.substitute(own.rows, symbols))) for own in terms]
     orders = _orders(task, time.name, [row for own in terms for row in own.rows], list(symbols))
-    initial = initial_values(task, time.name, start, orders, conditions, first)
+    initial, spare = initial_values(task, time.name, start, orders, conditions, first)
     memory = {symbol: node for node, symbol in symbols.items()}
-    evolution = Evolution(task, time.name, sign, start, end, tuple(terms), memory, orders, initial)
+    evolution = Evolution(
+        task, time.name, sign, start, end, tuple(terms), memory, orders, initial, spare
+    )
     if evolution.has_space:
         _require_cells(evolution)
     return evolution
@@ -216,6 +231,10 @@ def _require_plain(task: Task, term: Residual, clock: str) -> None:
             raise Obstacle(f"the term {term.name!r} reads a field at a place that moves")
 
 
+def _order_in_space(jet: Node, clock: str) -> int:
+    return sum(jet.attr.orders) - key_of(jet, clock)[2]
+
+
 def _orders(
     task: Task, clock: str, rows: Sequence[Node], memories: Sequence[Node]
 ) -> dict[tuple[str, int], int]:
@@ -225,6 +244,10 @@ def _orders(
     past = [key_of(jet, clock) for jet in readings(memories)]
     if min(orders.values()) < 0 or any(order > orders[name] for name, _, order in past):
         raise Obstacle("a field's highest derivative in time is read only at other times")
+    for jet in readings(memories):
+        rivals = [own for own in readings(rows) if own.attr.field is jet.attr.field]
+        if _order_in_space(jet, clock) > max(_order_in_space(own, clock) for own in rivals):
+            raise Obstacle("a field's highest derivative in space is read only at other times")
     if not past and not any(orders.values()):
         raise Obstacle("no term has a derivative in time")
     return {(name, k): orders[name] for name, f in task.fields.items() for k in range(f.part_count)}

@@ -113,11 +113,12 @@ def initial_values(
     orders: Mapping[tuple[str, int], int],
     conditions: Sequence[Residual],
     equations: Sequence[Residual],
-) -> dict[Key, Pieces]:
+) -> tuple[dict[Key, Pieces], set[str]]:
     """For each derivative below a field's order, and for any algebraic field that has one.
 
     What the `conditions` leave open may follow from the `equations` that hold at the `start`, or
-    from their derivatives in time: so it is with the history of a delay.
+    from their derivatives in time: so it is with the history of a delay. Also returns the names of
+    the conditions that have no say, since the others and the equations fix the start.
     """
     t, found = coordinate_node(clock), _Elimination(task, clock)
     needed = [(name, part, k) for (name, part), order in orders.items() for k in range(order)]
@@ -126,9 +127,15 @@ def initial_values(
     def at_start(node: Node, region: Region | None) -> _Row:
         return _Row(g.substitute([node], {t: g.constant(start)})[0], region)
 
-    rows = [at_start(row, term.region) for term in conditions for row in term.rows]
+    rows = [(at_start(row, term.region), term.name) for term in conditions for row in term.rows]
+    algebraic = {name for name, _, _ in wanted[len(needed) :]}
+    spare = {
+        own
+        for row, own in rows
+        if any(jet.attr.field.name in algebraic for jet in readings([row.node]))
+    }
     for may_defer in (False, True):
-        rows = [row for row in rows if not found.take(row, wanted, may_defer)]
+        rows = [(row, name) for row, name in rows if not found.take(row, wanted, may_defer)]
     implied = [
         (row, term.region)
         for term in equations
@@ -143,4 +150,5 @@ def initial_values(
             implied = [(along(row) or g.constant(0.0), region) for row, region in implied]
     if missing := [key for key in needed if not found.pieces(key)]:
         raise Obstacle(f"its conditions do not give the initial values of {missing[0][0]} outright")
-    return {key: own for key in wanted if (own := found.pieces(key))}
+    values = {key: own for key in wanted if (own := found.pieces(key))}
+    return values, spare | {name for _, name in rows}

@@ -29,10 +29,14 @@ _LEAST_GAIN, _LEAST_CUT = 1.2, 0.97
 #: After a failed iteration a window is cut by the first factor. An error that twice falls short of
 #: the forecast comes from a singularity, which calls for the second.
 _UNSOLVED, _SINGULAR = 0.25, 0.1
+#: Later windows stay below this share of one that failed so. That grows by the factor in each.
+_SOLVABLE, _RECOVERY = 0.5, 1.15
 #: A window reaches for the next jump if that makes it at most this much longer.
 _STRETCH = 1.1
 #: The shortest window, as a share of the whole time, where the times themselves allow it.
 _SHORTEST = 1e-40
+#: In space it is also the square of the tolerance, up to this, of the time since the last jump.
+_SHORTEST_IN_SPACE = 1e-5
 #: One that cannot be shorter is kept if its relative error is below this, so many times in a row.
 _PASSABLE, _MOST_FAILURES = 1e-2, 200
 
@@ -72,14 +76,17 @@ class Marcher:
             if front.cells != cells:
                 atlases, cells = self.stepper.atlases(front), front.cells
 
-    def _shortest(self, time: float) -> float:
+    def _shortest(self, time: float, since: float, tolerance: float) -> float:
+        """In space each window is dear, so a coarse march soon gives up on a blow-up."""
         whole = self.evolution.end - self.evolution.start
-        return max(CLOSEST * math.ulp(time), _SHORTEST * whole)
+        share = min(tolerance**2, _SHORTEST_IN_SPACE) if self.evolution.has_space else 0.0
+        return max(CLOSEST * math.ulp(time), _SHORTEST * whole, share * (time - since))
 
     def _attempted(self, front: Front, demand: Demand) -> tuple[Front, Solved | None]:
         stepper, rule = self.stepper, radau(front.past.modes.shape[1] - 1)
         since, until = self._stops.interval(front.time)
-        length = max(front.length or _FIRST_SHARE * (until - since), self._shortest(front.time))
+        shortest = self._shortest(front.time, since, demand.tolerance)
+        length = max(min(front.length or _FIRST_SHARE * (until - since), front.longest), shortest)
         wish = until if front.time + _STRETCH * length >= until else front.time + length
         end = self._stops.end(front.time, wish, rule, demand.tolerance)
         step = Step(rule, front.time, end, front.state, stepper.orders(front))
@@ -91,8 +98,9 @@ class Marcher:
             sizes = stepper.sizes(front, modes)
             guess = step.foreseen(modes, before, (sizes / (sizes.max(0) + 1e-300)).max(1))
         attempt = stepper.attempt(front, step, guess, demand)
-        is_shortest = length <= self._shortest(front.time)
+        is_shortest = length <= shortest
         if attempt is None:
+            front = front._replace(longest=_SOLVABLE * step.length) if not is_fresh else front
             return self._shortened(front, _UNSOLVED * step.length, is_stuck=is_shortest), None
         aim = _AIM if attempt.lateness <= 1 and not front.failures else _CAUTIOUS_AIM
         factor = (aim / max(attempt.lateness, 1e-30)) ** (1 / (len(rule.nodes) + 1))
@@ -147,6 +155,7 @@ class Marcher:
             peaks=np.maximum(front.peaks, attempt.sizes),
             hints=front.hints if step.end < front.hints_until else 0 * front.hints,
             length=length,
+            longest=front.longest * _RECOVERY,
             retilings=0,
             is_free=tuple(is_free.tolist())
             if is_free is not None and is_free.any()

@@ -42,7 +42,7 @@ def memories_in(rows: Sequence[Node], clock: str, has_space: bool) -> list[Node]
 
 def fault_of(term: Residual, clock: str, spans: Sequence[Span]) -> str | None:
     """Why a march cannot give what the term, which holds in these `spans`, reads of other times."""
-    t = coordinate_node(clock)
+    t, first = coordinate_node(clock), min(spans)[0]
     for node in memories_in(term.rows, clock, term.region is not None):
         is_integral = node.op == "integral"
         if is_integral and (node.attr.region is not None or integrals_in(node.args)):
@@ -55,12 +55,25 @@ def fault_of(term: Residual, clock: str, spans: Sequence[Span]) -> str | None:
             slope, places = along(time), [x for x in jet.args if x is not time]
             if share in g.walk([*places, slope or t]):
                 return "integrates along a curve"
+            time = _where_read(time, term.rows, first)
             for low, high in spans:
                 times = np.linspace(low, high, _SCAN)
                 (read,) = evaluate_nodes([time], {t: times, share: np.array([[0.0], [1.0]])})
                 if not (read <= times + _AHEAD * (high - low)).all():
                     return "reads the future"
     return None
+
+
+def _where_read(time: Node, rows: Sequence[Node], instead: float) -> Node:
+    """`outside=` reads at some fixed time where it discards the reading. This puts `instead`."""
+    choices = [n.args for n in g.walk(rows) if n.op == "where"]
+    guards = g.walk([test for test, a, b in choices if readings([a]) and not readings([b])])
+
+    def rule(node: Node) -> Node:
+        is_guarded = node.op == "where" and node.args[0] in guards and node.args[2].op == "const"
+        return g.where(node.args[0], node.args[1], instead) if is_guarded else node
+
+    return g.rewrite([time], rule)[0]
 
 
 class Past(NamedTuple):

@@ -14,10 +14,9 @@ from .. import graph as g
 from ..ansatz import Ansatz
 from ..ansatz.ansatz import Cell, Tiling
 from ..ansatz.scaling import Scale
-from ..cells import basis
 from ..cells.atlas import Atlas, bound
 from ..cells.forms import ansatz_of
-from ..cells.graphs import feature_norms, piece_at, series, summed, taken
+from ..cells.graphs import feature_norms, feature_places, piece_at, series, summed, taken
 from ..cells.layout import Layout
 from ..expr import coordinate_node
 from ..graph import Node
@@ -83,8 +82,9 @@ def _on_support(
     norms = np.zeros((len(kinds), *atlas.degrees.max(0) + 1))
     places, sizes = np.zeros(norms.shape, int), np.zeros(len(kinds), int)
     for k, (*degrees, is_level) in enumerate(kinds.tolist()):
-        own, where = feature_norms(degrees, is_level), (k, *basis.exponents(tuple(degrees)).T)
-        norms[where], places[where], sizes[k] = own, np.arange(len(own)), len(own)
+        own, where = feature_norms(degrees, is_level), feature_places(degrees, norms.shape[1:])
+        norms.reshape(len(kinds), -1)[k, where], sizes[k] = own, len(own)
+        places.reshape(len(kinds), -1)[k, where] = np.arange(len(own))
     kind = taken(kind_of.ravel(), piece)
     firsts = [
         taken(atlas.starts + part * sizes[kind_of.ravel()], piece)

@@ -28,6 +28,8 @@ class Front(NamedTuple):
     hints_until: float
     #: That of the next window; 0 leaves it open.
     length: float = 0.0
+    #: The most that it may be, after an iteration has failed.
+    longest: float = np.inf
     #: The length that would have been right for the last window; 0 if that is not known.
     ideal: float = 0.0
     #: How many attempts in a row were too long, or were made on cells that were too coarse.
@@ -41,8 +43,8 @@ class Front(NamedTuple):
     #: In space, how many times too large an error may be that finer cells did not cure.
     excuse: float = 1.0
     #: The windows until coarser cells are next looked for, and between two such looks.
-    wait: int = 4
-    patience: int = 4
+    wait: int = 2
+    patience: int = 2
 
 
 class Demand(NamedTuple):

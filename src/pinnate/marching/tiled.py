@@ -43,9 +43,11 @@ _INDUCED = 10.0
 #: by the factor in each window.
 _EXCUSE, _FADING = 2.0, 0.9
 #: The windows between looks for coarser cells, at least and at most.
-_PATIENCE = 4, 64
+_PATIENCE = 2, 64
 #: A spectrum that decays more slowly than this may hide a layer at a wall.
 _ROUGH = 0.5
+#: The window that begins at a singularity is by far the dearest, and may err this many times more.
+_SINGULAR = 4.0
 #: No window may make a larger relative error than this, however short it is.
 _LOOSEST = 0.03
 
@@ -186,7 +188,7 @@ class Tiled:
                 sizes = self._references(front, step.state[0] + increments, _PEAK_IN_TIME)
                 sizes = np.where(sizes > 0, sizes, gauge.units)
                 allowed = sizes * max(
-                    _tolerance(demand) * math.sqrt(front.excuse), _NOISES * _ROUNDING
+                    _tolerance(front, demand) * math.sqrt(front.excuse), _NOISES * _ROUNDING
                 )
                 metric = gauge.members @ (1 / sizes)
             left = np.sqrt((whitened**2).mean(0) @ gauge.members)
@@ -214,7 +216,7 @@ class Tiled:
         if demand.is_fresh:  # a jump sends layers from the walls
             layers = rates(loss, corrector.found) * [1, 1, 0]
             marks = marks._replace(rates=np.where(marks.decay[:, None, None] > _ROUGH, layers, 0.0))
-        spatial, tolerance = gauge.by_field(parts), _tolerance(demand)
+        spatial, tolerance = gauge.by_field(parts), _tolerance(front, demand)
         norms = np.sqrt((gauge.norms(weights) ** 2).mean(0))
         noise = np.maximum(settled.left, _ROUNDING * norms)
         ratio = spatial / np.maximum(tolerance * in_space, _NOISES * _ROUNDING * norms + 1e-300)
@@ -268,6 +270,7 @@ class Tiled:
         return self.tilings.moved(front, cells) if cells else front
 
 
-def _tolerance(demand: Demand) -> float:
+def _tolerance(front: Front, demand: Demand) -> float:
     """Soon after a jump a window is a small part of the time, and counts for as little."""
-    return min(demand.tolerance / math.sqrt(demand.age), max(demand.tolerance, _LOOSEST))
+    slack = (_SINGULAR if demand.is_fresh and front.failures else 1.0) / math.sqrt(demand.age)
+    return min(demand.tolerance * slack, max(demand.tolerance, _LOOSEST))

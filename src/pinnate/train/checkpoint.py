@@ -3,7 +3,7 @@
 import hashlib
 import time
 from collections.abc import Callable
-from dataclasses import is_dataclass
+from dataclasses import is_dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -157,7 +157,7 @@ class Checkpoint:
         self._path = None if settings.checkpoint is None else Path(settings.checkpoint).expanduser()
         self._is_writer = self._path is not None and machine.ranks.rank == 0
         self._mark = fingerprint(task, settings) if self._is_writer else ""
-        self._due = 0.0
+        self._due, self._call = 0.0, (task, settings)
 
     def read(self) -> Saved | None:
         if self._path is None:
@@ -192,12 +192,24 @@ class Checkpoint:
         cure = "It was left as it is. Give checkpoint= another path"
         if not isinstance(saved := document.get("checkpoint"), dict):
             raise ProblemError(f"{path} is a saved solution, and no checkpoint. {cure}.")
-        if saved.get("fingerprint") != self._mark:
+        if saved.get("fingerprint") != self._mark and not self._had_windows(path, document):
             raise ProblemError(
                 f"{path} is the checkpoint of another problem, or of other settings than the "
                 f"limits. {cure}, or delete the file."
             )
         return document
+
+    def _had_windows(self, path: Path, document: dict[str, Any]) -> bool:
+        """Whether it is of this call in the first release, where a problem could ask for windows."""
+        saved, (task, settings) = document["checkpoint"], self._call
+        with reading(path):
+            if saved["layout"] == _LAYOUT or settings.windows is not None:
+                return False
+            done, times = len(contents_of(document).windows), len(saved["plan"]["times"])
+            marks = [
+                fingerprint(task, replace(settings, windows=n)) for n in (done, done + times - 2)
+            ]
+            return saved["fingerprint"] in marks
 
     def _moved(self, state: TrainState, move: Any, repack: Any) -> TrainState:
         """`state` with its candidates' arrays taken to the host, or to the device."""

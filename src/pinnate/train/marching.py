@@ -25,7 +25,7 @@ from ..marching.tiled import Tiled
 from ..marching.tilings import levelled
 from ..parallel import Machine
 from ..pde import Task
-from .budget import Budget, Clock, Stop
+from .budget import Budget, Clock
 from .passes import (
     Advance,
     Begin,
@@ -42,6 +42,10 @@ from .state import Finished, TrainState
 
 #: A field below this share of its scale is zero, and its error is judged against that share.
 _ZERO = 1e-9
+#: No field is known better than to this share.
+_ROUNDING = 1e-15
+#: A condition that a march does not enforce may miss by this share, or by so many times its error.
+_UNMET, _UNMET_ERRORS = 1e-4, 100
 #: A finer pass must divide the estimated error by this, or no further one is tried.
 _LEAST_GAIN = 1.2
 #: From this error on, a pass may be lost in chaos, and a finer one is tried whatever it gained.
@@ -176,13 +180,21 @@ class MarchTrainer:
         # A pass that gets stuck where a checked one did not has met rounding, and no blow-up.
         is_found = old is not None and old.is_checked and old.outcome.error < _LOST
         if is_found and front.is_stuck:
-            return now._replace(stop=Stop.STALLED)
-        if old and accuracy.is_finer(old.course, course, floors):  # then this one checks that
+            return now._replace(has_stalled=True)
+        is_end = (
+            old is not None
+            and front.is_stuck
+            and accuracy.ends_alike(evolution, course, old.course)
+        )
+        now = now._replace(has_stalled=is_end)
+        if old and (
+            current.tolerance > old.tolerance or accuracy.is_finer(old.course, course, floors)
+        ):
             errors = accuracy.errors_of(evolution, old.course, course, floors)
             errors = np.maximum(errors, old.errors)
             outcome = self._outcome(now, old.ansatz, old.course, errors, front.is_free, True)
             best = old._replace(errors=errors, outcome=outcome, is_checked=True)
-            return now._replace(best=best, stop=Stop.STALLED)
+            return now._replace(best=best, has_stalled=True)
         errors = course.local
         if old:
             errors = accuracy.errors_of(evolution, course, old.course, floors)
@@ -191,7 +203,7 @@ class MarchTrainer:
             current.tolerance, profile, ansatz, course, errors, outcome, front.is_stuck, bool(old)
         )
         if old and is_found and not outcome.error * _LEAST_GAIN < old.outcome.error:
-            return now._replace(best=new, stop=Stop.STALLED)
+            return now._replace(best=new, has_stalled=True)
         return now._replace(best=new)
 
     def _floors(self, now: March) -> np.ndarray:
@@ -210,13 +222,28 @@ class MarchTrainer:
         for k, name in enumerate(task.fields):
             norm, size = float(course.sizes[k]), now.scales[name].size
             play = max(norm, size) if is_free and is_free[k] else 0.0
-            found[name] = Accuracy(float(accuracy.pooled(errors)[k]), norm, size, play)
+            found[name] = Accuracy(
+                max(float(accuracy.pooled(errors)[k]), _ROUNDING * norm), norm, size, play
+            )
         sizes = {name: own.reference for name, own in found.items()}
         rng = np.random.default_rng([self._seed, 1])
         misfits = {term.name: misfit_of(task, term, ansatz, sizes, rng) for term in task.residuals}
         floors = np.array([own.reference if own.is_zero else 0.0 for own in found.values()])
         until = accuracy.trusted_until(self._evolution, course, errors, floors)
         sign = self._evolution.sign
-        reach = Reach(until, sign * course.reached, sign * now.span[1], course.blows_up, is_checked)
+        reach = Reach(
+            until,
+            sign * course.reached,
+            sign * now.span[1],
+            course.blows_up and now.has_stalled,
+            is_checked,
+        )
+        most = max(_UNMET, _UNMET_ERRORS * max(own.relative for own in found.values()))
+        unmet = [
+            name
+            for name in misfits
+            if name in self._evolution.spare and misfits[name].balanced > most
+        ]
+        reach = reach._replace(unmet=tuple(unmet))
         backend = self._marcher_of(now).stepper.backend
         return self._machine.ranks.agree(Outcome(1.0, backend, misfits, found, {}, None, {}, reach))

@@ -46,6 +46,10 @@ class Result(NamedTuple):
     is_stuck: bool
     is_checked: bool
 
+    @property
+    def cost(self) -> float:
+        return self.profile[-1][1]
+
 
 class March(NamedTuple):
     """`costs` has the tolerance and the share of each pass that reached the end."""
@@ -58,6 +62,8 @@ class March(NamedTuple):
     costs: tuple[tuple[float, float], ...] = ()
     #: The loosest tolerance that has proved too dear.
     too_fine: float = 0.0
+    #: Whether the last pass gained nothing.
+    has_stalled: bool = False
     stop: Stop | None = None
 
     @property
@@ -175,17 +181,32 @@ class MarchPolicy:
         front = now.current.front
         if front.is_stuck or front.time >= now.span[1]:
             return Compare()
-        if now.best is None and (halt or used > self.overrun[1]):
+        return self._during(now, now.current, used, halt, limit)
+
+    def _during(
+        self, now: March, current: Pass, used: float, halt: Stop | None, limit: Stop
+    ) -> MarchAction:
+        best, done = now.best, self._done(now, current.front.time)
+        room, lot = (
+            self.latest - current.began,
+            np.diff([0.0, *[own for _, own in current.profile]])[-1],
+        )
+        if best is None and (halt or used > self.overrun[1]):
             return Compare()
-        if now.best is not None and (halt or used > self.overrun[0]):
+        if best and (halt or used + lot / 2 > self.overrun[0]):
             return Quit(halt or limit)
-        done, room = self._done(now, front.time), self.latest - now.current.began
-        spent = (used - now.current.began) / max(room, 1e-9)
-        if now.best and self.trial[0] < spent < self.trial[1] and spent > self.hopeless * done:
-            return Drop()
-        due = now.current.began + room * (self.leeway + (1 - self.leeway) * done)
-        behind = min(max(used - due, 0.0) / (self.overrun[1] - due), 1.0)
-        return Advance(now.current.tolerance ** (1 - behind) * self.loosest**behind)
+        if best and current.tolerance < best.tolerance:
+            spent = (used - current.began) / max(room, 1e-9)
+            is_hopeless = self.trial[0] < spent < self.trial[1] and spent > self.hopeless * done
+            # What is left of the budget must do for a coarser pass, to check the best.
+            is_last_call = (
+                not best.is_checked and used + lot + best.cost > self.latest and spent > done
+            )
+            if is_hopeless or is_last_call:
+                return Drop()
+        due = current.began + room * (self.leeway + (1 - self.leeway) * done)
+        behind = min(max(used - due, 0.0) / max(self.overrun[1] - due, 1e-9), 1.0)
+        return Advance(current.tolerance ** (1 - behind) * self.loosest**behind)
 
     def _done(self, now: March, time: float) -> float:
         """The share of a pass's cost that lies before a time, going by the pass before."""
@@ -204,22 +225,20 @@ class MarchPolicy:
             return Quit(Stop.TOLERANCE if budget.limits.tolerance else Stop.ROUNDING)
         if budget.steps_left <= 0:
             return Quit(Stop.STEPS)
-        if best.is_checked and best.is_stuck:
+        if now.has_stalled:
             return Quit(Stop.STALLED)
         if best.tolerance <= least * self.least_gain:
             return Quit(Stop.ROUNDING)
-        room, cost = self.planned - used, best.profile[-1][1]
+        room, cost = self.planned - used, best.cost
         power = self._power(now)
         affordable = math.exp(min(math.log(max(room, 1e-300) / cost) / power, 100))
         if now.too_fine:
             affordable = min(affordable, math.sqrt(best.tolerance / now.too_fine))
         if affordable < self.least_gain:
-            is_lonely = not best.is_checked and self.latest - used > cost * self.aim[1] ** -power
-            return (
-                Begin(best.tolerance * self.aim[1])
-                if is_lonely and budget.steps < 2
-                else Quit(limit)
+            may_check = (
+                not best.is_checked and used + cost * self.aim[1] ** -power < self.overrun[0]
             )
+            return Begin(best.tolerance * self.aim[1]) if may_check else Quit(limit)
         gain = min(self.gain[now.has_space], affordable)
         if not best.is_checked:  # the power is a guess, and this pass must not fail
             gain = min(gain, max(affordable * self.minor_share ** (1 / power), self.least_gain))

@@ -1,4 +1,4 @@
-"""A cold plate warms up around 17 pipes. It is the case Heat2d-CG of PINNacle (Hao et al., 2023)."""
+"""A cold plate warms up around 17 pipes. It is Heat2d-CG of PINNacle (Hao et al., 2023)."""
 
 import pinnate as pn
 
@@ -23,3 +23,13 @@ problem = pn.Problem(
     ],
     name="heat_exchanger",
 )
+
+# By multipoles, through the Laplace transform in time.
+reference = {"between the pipes": 2.11955, "in a corner": 0.173968}
+
+
+def results(solution: pn.Solution) -> dict[str, float]:
+    return {
+        "between the pipes": float(solution(u, x=2, y=1.5, t=3)),
+        "in a corner": float(solution(u, x=8, y=12, t=3)),
+    }

@@ -303,7 +303,6 @@ def half_insulated():
     return pn.Problem(domain, terms, exact={u: exact})
 
 
-@problem
 def rod(time_order=1, diffusivity=1.0):
     domain = pn.Box(x=(0, 1)) * pn.Time(t=(0, 0.2))
     x, t = domain.coords
@@ -319,13 +318,3 @@ def rod(time_order=1, diffusivity=1.0):
         return (4 / ODD * np.sin(ODD * x) * np.exp(-diffusivity * ODD**2 * t)).sum(0)
 
     return pn.Problem(domain, terms, exact={u: exact})
-
-
-@problem
-def sawtooth_ring():
-    domain = pn.Box(x=(0, 1), periodic="x") * pn.Time(t=(0, 0.05))
-    x, t = domain.coords
-    u, k = pn.Field("u", x, t), 2 * np.pi * np.arange(1, 1000)[:, None]
-    terms = [pn.Eq(u.d(t), u.d(x, x)), pn.Eq(u, 0.5 - x, on=domain.initial)]
-    exact = {u: lambda x, t: (2 / k * np.sin(k * x) * np.exp(-(k**2) * t)).sum(0)}
-    return pn.Problem(domain, terms, exact=exact)

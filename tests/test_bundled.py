@@ -16,37 +16,36 @@ pytestmark = pytest.mark.filterwarnings("ignore:The verdict is:pinnate.PinnateWa
 FOLDER = Path(__file__).parents[1] / "problems"
 #: The steps, and the bound on the worst relative error: of a field, or else of a file's `results`.
 QUICK = {
-    "burgers": (120, 7e-4),
+    "allen_cahn": (2, 2e-5),
+    "burgers": (2, 1e-5),
     "cantilever": (10, 1e-5),
     "cavity1000": (20, 3e-3),
-    "convection": (120, 8e-5),
+    "convection": (3, 1e-8),
     "cooled_block": (3, 7e-3),
     "cylinder": (7, 2e-3),
     "elasticity": (3, 8e-5),
-    "heat": (30, 1.5e-6),
+    "heat": (3, 2e-9),
     "helmholtz": (6, 1.5e-6),
     "inverse_diffusion": (30, 5e-3),
     "kovasznay": (7, 3e-7),
+    "kdv": (3, 2e-8),
     "oscillator_sweep": (30, 3e-5),
     "poisson": (3, 3e-8),
     "poisson5d": (20, 1e-4),
     "poisson_holes": (5, 4e-6),
     "ritz_poisson": (30, 8e-3),
+    "robertson": (2, 1e-8),
+    "schrodinger": (2, 5e-4),
     "small_hole": (3, 1e-3),
     "two_materials": (4, 9e-7),
-    "wave": (70, 4e-4),
+    "wave": (2, 1e-4),
 }
 SLOW = {
-    "allen_cahn": (45, 1e-6),
     "cavity": (9, 1e-7),
-    "kdv": (100, 1.5e-2),
-    "kuramoto_sivashinsky": (240, 8e-7),
-    "schrodinger": (200, 3e-3),
+    "heat_exchanger": (2, 1e-3),
+    "kuramoto_sivashinsky": (3, 1e-5),
 }
 ROWS = QUICK | SLOW
-#: The whole of kuramoto_sivashinsky takes ten minutes, and with fewer steps for each window even
-#: the first is wrong. So its bound is for the first three of its 24 windows, before chaos sets in.
-EARLY = {"kuramoto_sivashinsky": {"t=(0, 1)": "t=(0, 0.125)", '"windows": 24': '"windows": 3'}}
 
 
 def edited(name, changes):
@@ -77,13 +76,13 @@ def test_every_bundled_problem_has_a_row():
 )
 def test_a_bundled_problem_beats_its_bound(name):
     _, bound = ROWS[name]
-    assert error(name, edited(name, EARLY.get(name, {}))) < bound
+    assert error(name, edited(name, {})) < bound
 
 
 @pytest.mark.parametrize(
     ("name", "old", "new"),
     [
-        pytest.param("heat", "on=domain.boundary", "on=domain.boundary, weight=1e-12", id="weight"),
+        pytest.param("heat", "alpha * u.d(x, x)", "1.000001 * alpha * u.d(x, x)", id="rate"),
         pytest.param("poisson", "2 * np.pi**2", "2.0002 * np.pi**2", id="scale"),
     ],
 )

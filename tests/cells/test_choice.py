@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from cell_problems import PROBLEMS, manufactured
+from cell_problems import PROBLEMS, manufactured, rod
 
 import pinnate as pn
 from pinnate.ansatz.windows import Window
@@ -71,7 +71,7 @@ def tried(error, stop, has_cells=True):
 
 
 def after(*all_tried, is_open=False, times=()):
-    state = TrainState(Budget(Limits(steps=100), steps=10), Plan(times, times, False, {}, ()))
+    state = TrainState(Budget(Limits(steps=100), steps=10), Plan(times, (), {}, ()))
     options = Options(cells=True, network=True, is_open=is_open)
     state = state._replace(options=options, finished=all_tried[-1:], earlier=all_tried[:-1])
     return ChoicePolicy().after(state)
@@ -87,9 +87,7 @@ def test_a_network_finds_a_start_for_cells_that_are_stuck():
 
 
 def test_in_time_cells_that_are_lost_leave_all_to_the_network():
-    state = after(tried(1.0, Stop.WORK), times=(0.0, 1.0)).state
-    assert not state.finished and not state.earlier
-    assert isinstance(ChoicePolicy().first(state), do.Open)
+    assert after(tried(1.0, Stop.WORK), times=(0.0, 1.0)).plan.until == 1
     assert after(tried(1e-3, Stop.WORK), times=(0.0, 1.0)).until == 1
 
 
@@ -108,7 +106,7 @@ def test_in_space_the_better_ansatz_goes_on():
         (PROBLEMS["l_shape"], (True, True, False)),
         (PROBLEMS["ball"], (True, True, True)),
         (PROBLEMS["round_inclusion"], (True, False, False)),
-        (PROBLEMS["rod"], (True, True, False)),
+        (rod, (True, True, False)),
         (lambda: pn.problems.get("cooled_block"), (True, True, False)),
         (lambda: pn.problems.get("burgers"), (False, True, False)),
         (lambda: pn.problems.get("poisson5d"), (False, True, False)),

@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 import pytest
 from cell_problems import PROBLEMS, hot_plate, l_shape, line, rod, square
+from time_problems import sawtooth_ring
 
 import pinnate as pn
 from pinnate import Eq, dn, laplacian
@@ -15,10 +16,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:The verdict is:pinnate.PinnateWa
 
 #: Singular and curved problems take longer, so they are asked for fewer digits.
 TOLERANCES = dict.fromkeys(["hot_plate", "round_inclusion", "small_hole"], 1e-4)
-TOLERANCES |= dict.fromkeys(["l_shape", "half_insulated"], 1e-5) | {
-    "rod": 1e-3,
-    "sawtooth_ring": 1e-3,
-}
+TOLERANCES |= dict.fromkeys(["l_shape", "half_insulated"], 1e-5)
 
 
 @pytest.mark.parametrize("name", PROBLEMS)
@@ -33,6 +31,12 @@ def test_a_problem_is_solved_to_its_tolerance(name):
         assert error < 5 * report.estimated_error[field] + 1e-14
 
 
+def test_cells_can_fill_space_and_time():
+    report = pn.solve(rod(), tolerance=1e-3, steps=20, network="cells").report
+    assert (report.ansatz, report.verdict) == ("cells", "converged")
+    assert report.relative_l2["u"] < 2e-3
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["l_shape", "half_insulated"])
 def test_a_singularity_of_laplace_s_equation_gets_ten_digits(name):
@@ -41,7 +45,7 @@ def test_a_singularity_of_laplace_s_equation_gets_ten_digits(name):
 
 
 def test_only_a_jump_that_the_equations_smooth_out_is_a_singular_point():
-    singular = [hot_plate(), hot_plate(1e-9, 1e-6), rod(), PROBLEMS["sawtooth_ring"]()]
+    singular = [hot_plate(), hot_plate(1e-9, 1e-6), rod(), sawtooth_ring()]
     singular.append(pn.problems.get("allen_cahn"))  # its initial values have a kink
     regular = [rod(time_order=2), l_shape(), pn.problems.get("heat"), pn.problems.get("burgers")]
     assert all(has_singular_point(problem.task) for problem in singular)

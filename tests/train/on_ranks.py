@@ -80,9 +80,16 @@ def limits():
 
 def default():
     """The ranks agree on the correction, and so hold one function."""
-    solution = pn.solve(pn.problems.get("heat"), steps=30, comm=WORLD)
+    solution = pn.solve(pn.problems.get("heat"), steps=30, network="global", comm=WORLD)
     assert solution._contents.windows[0].uncorrected and solution.report.relative_l2["u"] < 1e-5
     assert len(set(WORLD.allgather(float(solution("u", x=0.1, t=0.2))))) == 1
+
+
+def march():
+    """Rank 0 marches, and all ranks end with the solution of one rank alone."""
+    alone, shared = (pn.solve(pn.problems.get("heat"), steps=2, comm=own) for own in (None, WORLD))
+    assert shared.report.ansatz == "marched" and shared.report.relative_l2["u"] < 1e-5
+    assert shared("u", x=0.1, t=0.2) == alone("u", x=0.1, t=0.2)
 
 
 def cells():

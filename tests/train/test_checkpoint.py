@@ -24,7 +24,7 @@ def assert_same(a, b):
 @pytest.mark.parametrize(
     ("problem", "settings", "stops"),
     [
-        (lambda: oscillator(30), {"steps": 150}, (7, 33, 141)),
+        (lambda: oscillator(30), {"steps": 150, "network": "global"}, (7, 33, 141)),
         (lambda: oscillator(10), {"steps": 30, "windows": 3}, (5, 14)),
         (
             decay,
@@ -53,7 +53,10 @@ def test_resuming_changes_nothing(tmp_path, problem, settings, stops):
 
 
 def test_a_larger_limit_goes_on(tmp_path):
-    first, second = (pn.solve(decay(), steps=n, checkpoint=tmp_path / "a").report for n in (4, 12))
+    first, second = (
+        pn.solve(decay(), steps=n, network="global", checkpoint=tmp_path / "a").report
+        for n in (4, 12)
+    )
     assert second.steps == 12
     assert second.relative_l2["u"] < first.relative_l2["u"] / 10
 
@@ -70,7 +73,7 @@ def die(source, target):
         os.kill(os.getpid(), signal.SIGKILL)
     replace(source, target)
 os.replace = die
-pn.solve(decay(), steps=12, checkpoint=sys.argv[1])
+pn.solve(decay(), steps=12, network="global", checkpoint=sys.argv[1])
 """
 
 
@@ -81,7 +84,10 @@ def test_after_kill_9_the_file_opens_and_resumes(tmp_path):
     assert done.returncode == -9
     report = pn.load(path).report
     assert (report.stop_reason, report.steps) == ("checkpoint", 4)
-    assert_same(pn.solve(decay(), steps=12, checkpoint=path), pn.solve(decay(), steps=12))
+    assert_same(
+        pn.solve(decay(), steps=12, network="global", checkpoint=path),
+        pn.solve(decay(), steps=12, network="global"),
+    )
 
 
 def test_other_files_are_refused_and_kept(tmp_path):

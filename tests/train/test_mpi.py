@@ -36,6 +36,7 @@ def launch(ranks, *arguments, cwd=None):
         (2, "limits"),
         (2, "failures"),
         (2, "default"),
+        (2, "march"),
         (2, "cells"),
     ],
 )
@@ -44,8 +45,8 @@ def test_on_ranks(tmp_path, ranks, check):
 
 
 def test_only_rank_0_prints_and_writes(tmp_path):
-    arguments = ["solve", "heat", "--steps", "12", "--mpi", "--json"]
+    arguments = ["solve", "inverse_diffusion", "--steps", "12", "--mpi", "--json"]
     done = launch(2, "-m", "pinnate", *arguments, cwd=tmp_path)
     assert json.loads(done.stdout)["steps"] == 12
     assert done.stderr.count("step 0,") == 1
-    assert [path.name for path in tmp_path.iterdir()] == ["heat.png"]
+    assert [path.name for path in tmp_path.iterdir()] == ["inverse_diffusion.png"]

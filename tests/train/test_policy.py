@@ -12,13 +12,13 @@ from pinnate.loss import Collocation
 from pinnate.train import actions as do
 from pinnate.train.budget import Budget, Limits, Stop
 from pinnate.train.policy import Policy
-from pinnate.train.state import Candidate, Finished, Plan, Training, TrainState, Traits
+from pinnate.train.state import Candidate, Finished, Options, Plan, Training, TrainState, Traits
 
 decide = Policy().decide
 
 TRAITS = Traits(500, True, True, True, (), 1e9, 2e9)
 FALLING, STALLED = tuple(10.0**-k for k in range(10)), (1.0, *[1e-8] * 9)
-WHOLE = Plan((0.0, 8.0), (), False, {}, ("tanh", "sin"))
+WHOLE = Plan((0.0, 8.0), (), {}, ("tanh", "sin"))
 THOUSAND_STEPS = Limits(steps=1000)
 
 
@@ -119,22 +119,19 @@ def test_a_tolerance_is_judged_by_an_estimate_when_the_residual_allows():
     assert later.training.next_estimate == 120 and decide(later) == do.Step(0)
 
 
-def test_a_window_that_lost_its_way_is_cut_unless_its_error_fades_or_it_is_late():
+def test_a_network_that_lost_its_way_in_time_gives_up_unless_it_is_late():
+    def watched(*candidates, **more):
+        return state(*candidates, **more)._replace(options=Options(rescue=True))
+
     lost = candidate(estimate=estimate(0.5))
-    assert decide(state(is_provisional=True)) == do.EstimateError()
-    assert decide(state(lost, is_provisional=True)).plan.times == (0, 2, 8)
-    for kept in (
-        state(lost._replace(error_fades=True), is_provisional=True),
-        state(lost, is_provisional=True, spent={"steps": 500}),
-        state(candidate(estimate=estimate(1e-4)), is_provisional=True),
-    ):
-        assert decide(kept).state == kept.with_training(is_provisional=False)
+    assert decide(watched()) == do.EstimateError()
+    assert decide(watched(lost)) == do.End(Stop.STALLED)
+    for kept in (watched(lost, spent={"steps": 500}), watched(candidate(estimate=estimate(1e-4)))):
+        assert decide(kept).state == kept._replace(options=Options())
 
 
-def test_the_next_window_follows_the_plan_or_the_last_ones_ease():
+def test_the_next_window_follows_the_plan():
     assert decide(between((0, 1, 2, 8))).plan.times == (1, 2, 8)
-    assert decide(between((0, 1, 8), is_adaptive=True, stretch=2)).plan.times == (1, 3, 8)
-    assert decide(between((2, 5, 8), is_adaptive=True)).plan.times == (5, 8)
     assert decide(between((0, 1, 2, 8))._replace(halt=Stop.CALLBACK)).plan.times == (1, 8)
     assert decide(between((5, 8))) == do.Finish()
 

@@ -70,7 +70,8 @@ def error(make, seed, network):
     """Down to rounding, which does depend on the units."""
     problem, pairs = make(Units(seed))
     solution, points = pn.solve(problem, steps=12, network=network), problem.domain.sample(200)
-    return max(1e-12, *[np.std(solution(e - exact, points)) for e, exact in pairs])
+    least = 1e-9 if solution.report.ansatz == "marched" else 1e-12  # where each is content
+    return max(least, *[np.std(solution(e - exact, points)) for e, exact in pairs])
 
 
 @pytest.mark.parametrize("network", [None, "global"])

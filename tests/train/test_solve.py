@@ -27,7 +27,9 @@ def test_each_bundled_problem_trains(name):
 
 
 def test_a_seed_repeats_and_another_differs():
-    a, b, c = (pn.solve(decay(), steps=6, seed=seed)("u", t=TIMES) for seed in (1, 1, 2))
+    a, b, c = (
+        pn.solve(decay(), steps=6, network="global", seed=seed)("u", t=TIMES) for seed in (1, 1, 2)
+    )
     np.testing.assert_array_equal(a, b)
     assert not np.array_equal(a, c)
 
@@ -42,14 +44,14 @@ def test_the_exact_solution_changes_nothing():
 
 
 def test_it_stops_by_itself_when_the_residuals_reach_rounding():
-    report = pn.solve(decay()).report
+    report = pn.solve(decay(), network="global").report
     assert (report.verdict, report.stop_reason) == ("converged", "residuals at rounding")
     assert report.relative_l2["u"] < 1e-9
 
 
 def test_it_stops_by_itself_when_its_work_is_spent(monkeypatch):
     monkeypatch.setattr(solver, "Policy", lambda: Policy(default_work=2e10))
-    first, second = (pn.solve(pn.problems.get("heat")).report for _ in range(2))
+    first, second = (pn.solve(pn.problems.get("heat"), network="global").report for _ in range(2))
     assert first.stop_reason == "work budget"
     assert (first.steps, first.relative_l2) == (second.steps, second.relative_l2)
 
@@ -67,7 +69,7 @@ def test_tolerance_ends_it_early():
 
 
 def test_the_network_grows_when_it_stalls():
-    solution = pn.solve(oscillator(30), steps=130)
+    solution = pn.solve(oscillator(30), steps=130, network="global")
     small = pn.solve(oscillator(30), steps=0)
     assert len(solution._contents.ansatz.theta) > len(small._contents.ansatz.theta)
     assert solution.report.relative_l2["u"] < 1e-7
@@ -113,7 +115,9 @@ def test_a_network_too_large_for_gauss_newton():
 
 def test_a_callback_sees_each_step_and_can_stop():
     seen = []
-    report = pn.solve(decay(), callback=lambda p: seen.append(p) or p.step == 5).report
+    report = pn.solve(
+        decay(), network="global", callback=lambda p: seen.append(p) or p.step == 5
+    ).report
     assert [p.step for p in seen] == [1, 2, 3, 4, 5]
     assert seen[-1].loss < seen[0].loss and seen[-1].losses.keys() == report.residuals.keys()
     assert (report.steps, report.stop_reason) == (5, "callback")
@@ -124,7 +128,7 @@ def test_ctrl_c_returns_the_best_so_far(ctrl_c):
         if progress.step == 12:
             os.kill(os.getpid(), signal.SIGINT)
 
-    report = pn.solve(decay(), callback=press).report
+    report = pn.solve(decay(), network="global", callback=press).report
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
     assert (report.steps, report.stop_reason) == (12, "interrupted")
     assert report.relative_l2["u"] < 1e-4
@@ -139,7 +143,7 @@ def test_progress_goes_to_standard_error_only_when_asked(capsys):
 
 
 def test_history_ends_where_the_report_does():
-    solution = pn.solve(decay(), steps=20)
+    solution = pn.solve(decay(), network="global", steps=20)
     history = solution.history
     assert (history.step[0], history.step[-1]) == (0, 20)
     np.testing.assert_allclose(sum(history.terms.values()), history.loss)
@@ -147,10 +151,11 @@ def test_history_ends_where_the_report_does():
 
 
 def test_arguments_override_the_settings_of_the_problem():
-    problem = decay(settings={"steps": 3, "seed": 5})
+    problem = decay(settings={"steps": 3, "seed": 5, "network": "global"})
     assert pn.solve(problem).report.steps == 3
     np.testing.assert_array_equal(
-        pn.solve(problem, steps=4, seed=0)("u", t=TIMES), pn.solve(decay(), steps=4)("u", t=TIMES)
+        pn.solve(problem, steps=4, seed=0)("u", t=TIMES),
+        pn.solve(decay(), steps=4, network="global")("u", t=TIMES),
     )
     with pytest.raises(pn.ProblemError, match="'epochs'"):
         pn.solve(decay(settings={"epochs": 3}))
@@ -193,7 +198,7 @@ def test_windows_carry_over_value_and_velocity():
     np.testing.assert_array_equal(again(u, t=TIMES), solution(u, t=TIMES))
 
 
-def test_a_path_that_one_network_loses_is_cut_into_windows():
+def test_a_path_that_one_network_loses_is_marched():
     from scipy.integrate import solve_ivp
 
     domain = pn.Time(t=(0, 12))
@@ -211,7 +216,7 @@ def test_a_path_that_one_network_loses_is_cut_into_windows():
     ]
     problem = pn.Problem(domain, terms, exact={x: lambda t: path(t)[0]})
     solution = pn.solve(problem, tolerance=1e-4, points=192)
-    assert len(solution._contents.windows) > 1
+    assert solution.report.ansatz == "marched"
     assert solution.report.relative_l2["x"] < 1e-3
 
 
@@ -237,8 +242,10 @@ def test_windows_are_refused_where_marching_would_be_wrong():
 
 
 def test_continuation_in_a_coefficient():
-    easy = pn.solve(oscillator(10), steps=60)
-    warm, cold = (pn.solve(oscillator(11), start=s, steps=8).report for s in (easy, None))
+    easy = pn.solve(oscillator(10), network="global", steps=60)
+    warm, cold = (
+        pn.solve(oscillator(11), start=s, network="global", steps=8).report for s in (easy, None)
+    )
     assert warm.relative_l2["u"] < 1e-2 * cold.relative_l2["u"]
 
 
@@ -273,7 +280,7 @@ def test_counts_of_an_optimizer_must_be_whole(make):
         make()
 
 
-def test_clashing_initial_and_boundary_values_are_not_cut_into_windows():
+def test_clashing_initial_and_boundary_values_leave_a_chosen_network_in_place():
     domain = pn.Box(x=(0, 1)) * pn.Time(t=(0, 0.2))
     x, t = domain.coords
     u, k = pn.Field("u", x, t), np.pi * np.arange(1, 800, 2)[:, None]
@@ -285,7 +292,7 @@ def test_clashing_initial_and_boundary_values_are_not_cut_into_windows():
     exact = {u: lambda x, t: (4 / k * np.sin(k * x) * np.exp(-(k**2) * t)).sum(0)}
     problem = pn.Problem(domain, terms, exact=exact)
     solution = pn.solve(problem, network=(8, 8), steps=5000, callback=lambda p: p.step == 270)
-    assert len(solution._contents.windows) == 1
+    assert solution.report.ansatz == "global"
     assert solution.report.relative_l2["u"] < 5e-2
 
 

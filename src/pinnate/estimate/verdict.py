@@ -41,6 +41,8 @@ class Reach(NamedTuple):
     trusted: float
     reached: float
     end: float
+    #: Whether finer marches stop at the same time, and whether the fields soar there.
+    is_barred: bool
     blows_up: bool
     #: Whether a second march has shown how its errors grow.
     is_checked: bool
@@ -173,6 +175,8 @@ def _doubts_of_march(clock: str, reach: Reach) -> Iterator[str]:
     if reach.reached != reach.end:
         what = "solution blows up" if reach.blows_up else "march came to a stop"
         yield f"The {what} at {clock} = {reach.reached:.6g}, and its values are held from there on."
+        if reach.is_barred and not reach.blows_up:
+            yield f"A term may be singular or undefined beyond it. {NOT_FINITE_CURE}"
     for name in reach.unmet:
         yield (
             f"The condition {name!r} is not met, since the other terms already fix the start. "

@@ -120,13 +120,9 @@ def ends_alike(evolution: Evolution, one: Course, other: Course) -> bool:
 @np.errstate(all="ignore")
 def is_finer(one: Course, other: Course, floors: np.ndarray) -> bool:
     """Whether its windows made the smaller errors, in the time that both have reached."""
-    made = np.array([_relative(own.local, one, floors) for own in (one, other)])
-    both = np.isfinite(made).all(0)
-    return (
-        bool(np.hypot.reduce(made[0, both]) < np.hypot.reduce(made[1, both]))
-        if both.any()
-        else one.reached > other.reached
-    )
+    ratios = np.log(_relative(one.local, one, floors) / _relative(other.local, one, floors))
+    ratios = ratios[np.isfinite(ratios)]
+    return bool(ratios.sum() < 0) if len(ratios) else one.reached > other.reached
 
 
 @np.errstate(all="ignore")
@@ -140,14 +136,15 @@ def errors_of(evolution: Evolution, fine: Course, coarse: Course, floors: np.nda
         return np.full_like(fine.local, np.inf)
     differences = _differences(evolution, fine, coarse)
     relative = np.where(known, _relative(differences, fine, floors), np.inf)
+    lost = int(np.append(relative > _SATURATED, True).argmax())
     # An error of one field feeds the others, and an early one has the longest to grow.
     made = [np.hypot.accumulate(_relative(own.local, fine, floors)) for own in (fine, coarse)]
-    least = _NEGLIGIBLE * made[1][known][-1]
+    least = _NEGLIGIBLE * made[1][max(lost - 1, 0)]
     shares = np.fmin(
         _MARGIN * np.maximum.accumulate(made[0] / np.maximum(made[1], least))[:, None], 1.0
     )
     errors = shares * differences
-    if (lost := np.append(relative > _SATURATED, True).argmax()) < _BINS:
+    if lost < _BINS:
         peaks = np.maximum.accumulate(relative[:lost])
         if lost >= 4 and peaks[lost // 2] > 0:
             rate = (peaks[-1] / peaks[lost // 2]) ** (1 / (lost - 1 - lost // 2))
@@ -163,6 +160,7 @@ def errors_of(evolution: Evolution, fine: Course, coarse: Course, floors: np.nda
 def trusted_until(
     evolution: Evolution, course: Course, errors: np.ndarray, floors: np.ndarray
 ) -> float:
-    """In the task's own time."""
-    is_lost = ~(_relative(errors, course, floors) <= _TRUSTED)
+    """In the task's own time. An error that fades, as that of a rough start does, is no loss."""
+    is_off = ~(_relative(errors, course, floors) <= _TRUSTED)
+    is_lost = is_off & (2 * np.cumsum(is_off[::-1]) > np.arange(1, _BINS + 1))[::-1]
     return evolution.sign * float(_edges(evolution)[np.append(is_lost, True).argmax()])

@@ -91,7 +91,7 @@ class Corrector:
         return self.fit.loss.residuals(weights, found, self.balance.factors, self.balance.faces)
 
     def unmet(self, weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """The part of the `rows` that no weights remove. The rest is what the iteration has left."""
+        """The part of the `rows` that no weights remove. The rest is left by the iteration."""
         return rows - self._model.push(self._solve(self._model.gradient(weights, rows).T)).T
 
     def correction(self, step: Step, weights: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -16,7 +16,7 @@ from .stops import CLOSEST, Stops
 _STAGES, _STAGES_IN_SPACE = (3.0, 0.75, 5, 14), (2.5, 0.6, 5, 9)
 #: The first window after a jump is tried at this share of the time to the next.
 _FIRST_SHARE = 1 / 8
-#: The next window aims at this share of the error that is allowed, or at the second after a failure.
+#: The next window aims at this share of the error that is allowed, or the second after a failure.
 _AIM, _CAUTIOUS_AIM = 0.5, 0.25
 #: Its length is within these factors of the last.
 _LEAST_FACTOR, _MOST_FACTOR = 0.2, 4.0

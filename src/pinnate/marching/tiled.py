@@ -34,8 +34,8 @@ _SLOWER = 1.5
 _PEAK_IN_TIME, _PEAK_IN_SPACE = 1e-6, 0.03
 #: Cells are refined for the next window once their error is this share of what is allowed.
 _FORESIGHT = 0.5
-#: One window is solved on at most so many tilings. Growing by the first factor must gain the second,
-#: unless the error is above the third: then the cells are still too coarse to show any gain.
+#: One window is solved on at most so many tilings. Growing by the first factor must gain the
+#: second, unless the error is above the third: then the cells are too coarse to show any gain.
 _MOST_RETILINGS, _GROWTH, _LEAST_GAIN, _UNRESOLVED = 12, 2.0, 1.3, 1e-2
 #: Cells that are too coarse may cause an error in time of this many times their own.
 _INDUCED = 10.0
@@ -175,13 +175,16 @@ class Tiled:
         corrector: Corrector,
     ) -> _Settled | None:
         gauge, anderson = self.tilings.gauge, Anderson(_MOST_ROUNDS, increments.size)
+        # In second order, what is left in the velocities counts, and is the larger.
+        shift = step.rule.derivative / step.rule.rate
+        reach = np.linalg.matrix_power(shift, max(len(step.state) - 2, 0))
         best, least, setbacks = None, math.inf, 0
         for rounds in range(1, _MOST_ROUNDS + 1):
             self._work += self.tilings.round_cost()
             weights = step.state[0] + increments
             rows = corrector.rows(weights, stages.at(increments))
             change = corrector.correction(step, weights, rows)
-            whitened, increments = gauge.whitened(change), increments + change
+            whitened, increments = gauge.whitened(reach @ change), increments + change
             if not np.isfinite(whitened).all():
                 return None
             if rounds == 1:

@@ -1,7 +1,9 @@
 """The cells of a march in space: the first ones, finer and coarser ones, and the fronts on them."""
 
+import copy
 import math
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -86,6 +88,13 @@ class Tilings:
         self._landmarks = Landmarks(self.layout)
         self._seeds = first_cells(self.layout, self._landmarks)
         self._fit: Fit | None = None
+
+    @cached_property
+    def _lasting_seeds(self) -> list[Cell]:
+        """Those that the terms call for at all times, whatever the fields start from."""
+        layout = copy.copy(self.layout)
+        layout.initial = ()
+        return first_cells(layout, Landmarks(layout))
 
     def use(self, cells: Sequence[Cell]) -> tuple[Cell, ...]:
         """Returns those of the cells that hold something."""
@@ -182,7 +191,7 @@ class Tilings:
             cell for cell, own in zip(space.cells, marks.errors, strict=True) if own > AIM * allowed
         }
         with one_thread():
-            cells = coarsened(space, weights, self.gauge, self._seeds, busy, allowed)
+            cells = coarsened(space, weights, self.gauge, self._lasting_seeds, busy, allowed)
         self.work += self._setup_cost()
         now, then = (forecast(self.layout, own)[0] for own in (space.cells, cells))
         return cells if then <= _THRIFT * now else None

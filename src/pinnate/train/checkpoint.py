@@ -200,14 +200,15 @@ class Checkpoint:
         return document
 
     def _had_windows(self, path: Path, document: dict[str, Any]) -> bool:
-        """Whether it is of this call in the first release, where a problem could ask for windows."""
+        """Whether it is of this call in the first release, whose problems asked for windows."""
         saved, (task, settings) = document["checkpoint"], self._call
         with reading(path):
             if saved["layout"] == _LAYOUT or settings.windows is not None:
                 return False
             done, times = len(contents_of(document).windows), len(saved["plan"]["times"])
             marks = [
-                fingerprint(task, replace(settings, windows=n)) for n in (done, done + times - 2)
+                fingerprint(task, replace(settings, windows=n))
+                for n in (done, max(done + times - 2, 1))
             ]
             return saved["fingerprint"] in marks
 

@@ -107,9 +107,12 @@ class ChoicePolicy:
         options, last = state.options, state.finished[-1]
         if (reach := last.outcome.reach) is not None:
             is_stuck = self._is_stuck(last) and reach.reached != reach.end and not reach.blows_up
-            if state.halt or not is_stuck or state.budget.used() > self.latest:
+            if state.halt or not (is_stuck and options.march) or state.budget.used() > self.latest:
                 return do.Finish()
             return self.first(state._replace(options=options._replace(march=False)))
+        is_astray = last.stop is Stop.STALLED and last.outcome.error > self.lost_error
+        if options.rescue and is_astray and not state.halt:
+            return do.Embark(state.plan.scales)
         if state.halt or not (options.cells and options.network):
             return do.Finish()
         is_met = last.stop is Stop.TOLERANCE and not self._is_lost(last)

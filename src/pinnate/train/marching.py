@@ -14,7 +14,6 @@ from ..cells.linearization import Cost
 from ..estimate.accuracy import Accuracy
 from ..estimate.verdict import Outcome, Reach
 from ..marching import accuracy
-from ..marching.accuracy import Course
 from ..marching.evolution import Evolution, evolution_of
 from ..marching.lumped import Lumped
 from ..marching.marcher import Marcher
@@ -27,6 +26,7 @@ from ..parallel import Machine
 from ..pde import Task
 from .budget import Budget, Clock
 from .passes import (
+    MOST_FUTILE,
     Advance,
     Begin,
     Compare,
@@ -46,10 +46,8 @@ _ZERO = 1e-9
 _ROUNDING = 1e-15
 #: A condition that a march does not enforce may miss by this share, or by so many times its error.
 _UNMET, _UNMET_ERRORS = 1e-4, 100
-#: A finer pass must divide the estimated error by this, or no further one is tried.
+#: A finer pass must divide the estimated error by this, or it is futile.
 _LEAST_GAIN = 1.2
-#: From this error on, a pass may be lost in chaos, and a finer one is tried whatever it gained.
-_LOST = 1e-2
 
 Value = TypeVar("Value")
 
@@ -118,7 +116,7 @@ class MarchTrainer:
                 return state._replace(march=now._replace(current=None, too_fine=current.tolerance))
             case Quit(stop), _, _:
                 return state._replace(march=now._replace(current=None, stop=stop))
-        assert now.best and now.stop
+        assert now.best and now.best.outcome and now.stop
         window, losses = Window(math.inf, now.best.ansatz), now.losses
         finished = Finished(window, now.best.outcome, sum(losses.values()), losses, now.stop)
         self._marcher = None
@@ -169,81 +167,72 @@ class MarchTrainer:
         return state._replace(march=now._replace(current=current), budget=budget)
 
     def _compared(self, now: March, current: Pass) -> March:
-        evolution, front, old = self._evolution, current.front, now.best
+        front, old = current.front, now.best
+        if old and old.is_found and front.is_stuck:  # it has met rounding, and no blow-up
+            return now._replace(current=None, futile=MOST_FUTILE)
         stretches = self._completed(now, current)
         ansatz = self._ansatz(now, stretches)
-        course = accuracy.course_of(evolution, stretches, ansatz, front.time)
+        course = accuracy.course_of(self._evolution, stretches, ansatz, front.time)
         profile = (*current.profile[:-1], (front.time, max(current.profile[-1][1], 1e-9)))
         costs = now.costs if front.is_stuck else (*now.costs, (current.tolerance, profile[-1][1]))
-        now = now._replace(current=None, costs=costs)
-        floors = self._floors(now)
-        # A pass that gets stuck where a checked one did not has met rounding, and no blow-up.
-        is_found = old is not None and old.is_checked and old.outcome.error < _LOST
-        if is_found and front.is_stuck:
-            return now._replace(has_stalled=True)
-        is_end = (
-            old is not None
-            and front.is_stuck
-            and accuracy.ends_alike(evolution, course, old.course)
-        )
-        now = now._replace(has_stalled=is_end)
-        if old and (
-            current.tolerance > old.tolerance or accuracy.is_finer(old.course, course, floors)
-        ):
-            errors = accuracy.errors_of(evolution, old.course, course, floors)
-            errors = np.maximum(errors, old.errors)
-            outcome = self._outcome(now, old.ansatz, old.course, errors, front.is_free, True)
-            best = old._replace(errors=errors, outcome=outcome, is_checked=True)
-            return now._replace(best=best, has_stalled=True)
-        errors = course.local
-        if old:
-            errors = accuracy.errors_of(evolution, course, old.course, floors)
-        outcome = self._outcome(now, ansatz, course, errors, front.is_free, old is not None)
         new = Result(
-            current.tolerance, profile, ansatz, course, errors, outcome, front.is_stuck, bool(old)
+            current.tolerance, profile, ansatz, course, course.local, front.is_stuck, front.is_free
         )
-        if old and is_found and not outcome.error * _LEAST_GAIN < old.outcome.error:
-            return now._replace(best=new, has_stalled=True)
-        return now._replace(best=new)
+        best = self._better(now, old, new) if old else new
+        best = best._replace(outcome=self._outcome(now, best))
+        is_futile = old and old.is_found and not best.error * _LEAST_GAIN < old.error
+        futile = MOST_FUTILE if best.is_barred else now.futile + 1 if is_futile else 0
+        return now._replace(current=None, costs=costs, best=best, futile=futile)
+
+    def _better(self, now: March, old: Result, new: Result) -> Result:
+        """The finer of two passes, with the errors that the other shows it to have."""
+        evolution, floors = self._evolution, self._floors(now)
+        is_barred = new.is_stuck and accuracy.ends_alike(evolution, new.course, old.course)
+        if new.tolerance > old.tolerance or accuracy.is_finer(old.course, new.course, floors):
+            errors = np.maximum(
+                accuracy.errors_of(evolution, old.course, new.course, floors), old.errors
+            )
+            best = old._replace(tolerance=min(old.tolerance, new.tolerance), errors=errors)
+        else:
+            best = new._replace(
+                errors=accuracy.errors_of(evolution, new.course, old.course, floors)
+            )
+        return best._replace(is_checked=True, is_barred=is_barred)
 
     def _floors(self, now: March) -> np.ndarray:
         return _ZERO * np.array([now.scales[name].size for name in self._task.fields])
 
-    def _outcome(
-        self,
-        now: March,
-        ansatz: Ansatz,
-        course: Course,
-        errors: np.ndarray,
-        is_free: tuple[bool, ...],
-        is_checked: bool,
-    ) -> Outcome:
-        task, found = self._task, {}
-        for k, name in enumerate(task.fields):
+    def _outcome(self, now: March, result: Result) -> Outcome:
+        task, course, found = self._task, result.course, {}
+        for k, (name, error) in enumerate(
+            zip(task.fields, accuracy.pooled(result.errors).tolist(), strict=True)
+        ):
             norm, size = float(course.sizes[k]), now.scales[name].size
-            play = max(norm, size) if is_free and is_free[k] else 0.0
-            found[name] = Accuracy(
-                max(float(accuracy.pooled(errors)[k]), _ROUNDING * norm), norm, size, play
-            )
+            play = max(norm, size) if result.is_free and result.is_free[k] else 0.0
+            found[name] = Accuracy(max(error, _ROUNDING * norm), norm, size, play)
         sizes = {name: own.reference for name, own in found.items()}
         rng = np.random.default_rng([self._seed, 1])
-        misfits = {term.name: misfit_of(task, term, ansatz, sizes, rng) for term in task.residuals}
-        floors = np.array([own.reference if own.is_zero else 0.0 for own in found.values()])
-        until = accuracy.trusted_until(self._evolution, course, errors, floors)
-        sign = self._evolution.sign
-        reach = Reach(
-            until,
-            sign * course.reached,
-            sign * now.span[1],
-            course.blows_up and now.has_stalled,
-            is_checked,
-        )
-        most = max(_UNMET, _UNMET_ERRORS * max(own.relative for own in found.values()))
-        unmet = [
-            name
-            for name in misfits
-            if name in self._evolution.spare and misfits[name].balanced > most
-        ]
-        reach = reach._replace(unmet=tuple(unmet))
+        misfits = {
+            own.name: misfit_of(task, own, result.ansatz, sizes, rng) for own in task.residuals
+        }
         backend = self._marcher_of(now).stepper.backend
-        return self._machine.ranks.agree(Outcome(1.0, backend, misfits, found, {}, None, {}, reach))
+        outcome = Outcome(1.0, backend, misfits, found, {}, None)
+        return self._machine.ranks.agree(outcome._replace(reach=self._reach(result, outcome)))
+
+    def _reach(self, result: Result, outcome: Outcome) -> Reach:
+        evolution, course = self._evolution, result.course
+        floors = np.array(
+            [own.reference if own.is_zero else 0.0 for own in outcome.accuracy.values()]
+        )
+        most = max(_UNMET, _UNMET_ERRORS * outcome.error)
+        return Reach(
+            trusted=accuracy.trusted_until(evolution, course, result.errors, floors),
+            reached=evolution.sign * course.reached,
+            end=evolution.sign * evolution.end,
+            is_barred=result.is_barred,
+            blows_up=result.is_barred and course.blows_up,
+            is_checked=result.is_checked,
+            unmet=tuple(
+                name for name in sorted(evolution.spare) if outcome.misfits[name].balanced > most
+            ),
+        )

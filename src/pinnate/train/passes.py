@@ -20,6 +20,11 @@ from ..marching.record import Stretch
 from ..marching.stepper import Front
 from .budget import DEFAULT_WORK, Budget, Stop
 
+#: From this error on, a pass may be lost in chaos, and a finer one is tried whatever it gained.
+_LOST = 1e-2
+#: So many futile passes in a row end a march.
+MOST_FUTILE = 2
+
 
 class Pass(NamedTuple):
     """One that is under way, and `began` at this share of the budget.
@@ -42,9 +47,20 @@ class Result(NamedTuple):
     ansatz: Ansatz
     course: Course
     errors: np.ndarray
-    outcome: Outcome
     is_stuck: bool
-    is_checked: bool
+    is_free: tuple[bool, ...]
+    is_checked: bool = False
+    #: Whether another pass got stuck at the same time.
+    is_barred: bool = False
+    outcome: Outcome | None = None
+
+    @property
+    def error(self) -> float:
+        return self.outcome.error if self.outcome else math.inf
+
+    @property
+    def is_found(self) -> bool:
+        return self.is_checked and self.error < _LOST
 
     @property
     def cost(self) -> float:
@@ -62,13 +78,13 @@ class March(NamedTuple):
     costs: tuple[tuple[float, float], ...] = ()
     #: The loosest tolerance that has proved too dear.
     too_fine: float = 0.0
-    #: Whether the last pass gained nothing.
-    has_stalled: bool = False
+    #: How many passes in a row have gained nothing.
+    futile: int = 0
     stop: Stop | None = None
 
     @property
     def losses(self) -> dict[str, float]:
-        misfits = self.best.outcome.misfits if self.best else {}
+        misfits = self.best.outcome.misfits if self.best and self.best.outcome else {}
         return {name: own.balanced**2 for name, own in misfits.items()}
 
 
@@ -219,13 +235,13 @@ class MarchPolicy:
         return budget.limits.goal or (self.content_error if budget.limits.seconds is None else 0.0)
 
     def _next(self, now: March, best: Result, budget: Budget) -> MarchAction:
-        (used, limit), error, goal = self.used(budget), best.outcome.error, self._goal(budget)
+        (used, limit), error, goal = self.used(budget), best.error, self._goal(budget)
         least = self.least_tolerance[now.has_space]
         if best.is_checked and error <= goal:
             return Quit(Stop.TOLERANCE if budget.limits.tolerance else Stop.ROUNDING)
         if budget.steps_left <= 0:
             return Quit(Stop.STEPS)
-        if now.has_stalled:
+        if now.futile >= MOST_FUTILE:
             return Quit(Stop.STALLED)
         if best.tolerance <= least * self.least_gain:
             return Quit(Stop.ROUNDING)

@@ -97,6 +97,10 @@ class Policy:
     #: A window's own error is not worth correcting below this share of the error that it inherits.
     negligible_error: float = 0.05
 
+    #: A network's path through time is judged once it stalls or has had this many steps, if no more
+    #: than this share is gone by then.
+    path_steps: int = 256
+    path_until: float = 0.4
     #: The first window learns the profile that the others inherit. It gets this many times its
     #: share, up to this share; and while it has not found the shape, twice that.
     first_window: tuple[float, float] = (3, 0.25)
@@ -119,6 +123,7 @@ class Policy:
         return (
             self._check_tolerance(state, state.training)
             or self._check_budget(state, state.training)
+            or self._check_path(state, state.training)
             or self._train(state, state.training)
         )
 
@@ -177,6 +182,21 @@ class Policy:
             allowed = max(now.until, 2 * min(now.until, self.first_window[1]))
         stop, used = max(self._shares(state, now).items(), key=lambda pair: pair[1])
         return do.End(stop) if used >= allowed else None
+
+    def _check_path(self, state: TrainState, now: Training) -> Action | None:
+        """Over too long a time, training settles on a wrong path, which no network leaves."""
+        leader, has_had_its_chance = (
+            now.leader,
+            now.is_mature or state.budget.steps >= self.path_steps,
+        )
+        if not (state.options.rescue and leader.traits.is_gauss_newton and has_had_its_chance):
+            return None
+        if leader.score > self.safe_score and state.budget.used() < self.path_until:
+            if leader.estimate is None:
+                return do.EstimateError()
+            if leader.estimate.worst > self.choice.lost_error:
+                return do.End(Stop.STALLED)
+        return do.Note(state._replace(options=state.options._replace(rescue=False)))
 
     def _train(self, state: TrainState, now: Training) -> Action:
         budget, leader, is_last = state.budget, now.leader, now.optimizer + 1 == now.optimizers

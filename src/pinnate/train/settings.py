@@ -40,8 +40,6 @@ class Method(NamedTuple):
     optimizers: list[Optimizer]
     kind: Kind | None
     is_plain: bool
-    #: Whether the ansatz and the windows are left open too.
-    may_march: bool
 
     def optimizers_for(self, is_large: bool) -> list[Optimizer]:
         return self.optimizers or (FOR_LARGE if is_large else DEFAULT)
@@ -107,9 +105,9 @@ class Settings:
         optimizers = list(map(optimizer_of, entries))
         kind = Kind(self.network) if isinstance(self.network, str) else None
         is_plain = not (optimizers or self.points) and self.windows in (None, 1)
-        may_march = is_plain and self.windows is None and self.network is None
-        network = None if kind else self.network
-        return Method(self.seed, network, self.points, optimizers, kind, is_plain, may_march)
+        return Method(
+            self.seed, None if kind else self.network, self.points, optimizers, kind, is_plain
+        )
 
     def limits(self, work: float) -> Limits:
         """`work` is the limit if no other is given."""

@@ -120,8 +120,13 @@ def first_state(
     # With no budget left, a network is left as it is.
     may_tile = budget.used() < 1 or bool(starts) and not has_network
     is_plain = np.dtype(settings.dtype) == float and may_tile and len(times) <= 2
-    options = options_for(task, settings.method(), is_plain, has_network)
+    method = settings.method()
+    options = options_for(task, method, is_plain, has_network)
     is_new = all(own.ansatz.kind == "marched" for own in starts)
-    if is_plain and is_new and budget.used() < 1 and settings.method().may_march:
-        options = options._replace(march=not isinstance(evolution_of(task), str))
+    if is_plain and is_new and budget.used() < 1 and count is None and method.kind is None:
+        can_march, is_free = (
+            not isinstance(evolution_of(task), str),
+            method.is_plain and method.network is None,
+        )
+        options = options._replace(march=can_march and is_free, rescue=can_march and not is_free)
     return TrainState(budget, plan, options=options)

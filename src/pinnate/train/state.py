@@ -156,6 +156,8 @@ class Options(NamedTuple):
     is_open: bool = False
     #: Whether a march comes first, and the others only if that fails.
     march: bool = False
+    #: Whether a march may yet take over from a network that has lost its way in time.
+    rescue: bool = False
 
 
 class TrainState(NamedTuple):

@@ -55,7 +55,7 @@ class Trainer:
 
     def _performed(self, action: do.Action, state: TrainState) -> TrainState:
         if (
-            isinstance(action, do.Open | do.Tile)
+            isinstance(action, do.Open | do.Tile | do.Embark)
             and state.finished[-1:]
             and state.finished[-1].window.end == math.inf
         ):

@@ -12,8 +12,8 @@ from .roughness import spectrum
 from .space import Space
 
 #: A coarser cell may move the fields by the first share of the error that is allowed in a cell, and
-#: its roughest features may be the second. Both are well below 1, or it would be refined at once.
-_MOVE, _TAIL = 0.03, 0.3
+#: its roughest features may be the second. With more it would be refined at once.
+_MOVE, _TAIL = 0.2, 0.7
 #: Symmetry may skip every other degree, so they fall by this many.
 _FALL = 2
 #: Each round takes one level off a graded tiling.

@@ -274,6 +274,11 @@ class Tiled:
 
 
 def _tolerance(front: Front, demand: Demand) -> float:
-    """Soon after a jump a window is a small part of the time, and counts for as little."""
-    slack = (_SINGULAR if demand.is_fresh and front.failures else 1.0) / math.sqrt(demand.age)
+    """Soon after a jump an error lies in a thin layer, and fades as that spreads: as age^(-1/4).
+
+    That of the window at a singularity lies at a wall or has no mean, and is gone within its age.
+    """
+    slack = demand.age**-0.25
+    if demand.is_fresh and front.failures:
+        slack = _SINGULAR / math.sqrt(demand.age)
     return min(demand.tolerance * slack, max(demand.tolerance, _LOOSEST))

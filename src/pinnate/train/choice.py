@@ -13,6 +13,7 @@ from ..cells.landmarks import Landmarks
 from ..cells.layout import Layout, obstacle
 from ..cells.seeds import first_cells
 from ..errors import ProblemError
+from ..marching.evolution import evolution_of
 from ..pde import Task
 from ..pde.singular import has_singular_point
 from . import actions as do
@@ -64,6 +65,18 @@ def options_for(task: Task, method: Method, is_plain: bool, has_network: bool) -
     if has_network and not has_singular_point(task) and not len(landmarks.sharp.low):
         return Options(cells=False, network=True)
     return Options(cells=True, network=True, is_open=axes == _MOST_AXES and _is_bare(landmarks))
+
+
+def with_march(options: Options, task: Task, method: Method) -> Options:
+    """A march comes first, unless the settings are for a network.
+
+    Then it takes over if that loses its way; but a singular point causes a large error anyway.
+    """
+    if method.kind is not None or isinstance(evolution_of(task), str):
+        return options
+    if method.is_plain and method.network is None:
+        return options._replace(march=True)
+    return options._replace(rescue=not has_singular_point(task))
 
 
 def _is_bare(landmarks: Landmarks) -> bool:

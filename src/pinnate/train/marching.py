@@ -82,7 +82,7 @@ class MarchTrainer:
     def opened(self, state: TrainState, scales: Mapping[str, Scale]) -> TrainState:
         evolution = self._evolution
         span = evolution.start, evolution.end
-        return state._replace(march=March(levelled(evolution, scales), evolution.has_space, span))
+        return state._replace(march=March(levelled(evolution, scales), len(self._task.domain.axes) - 1, span))
 
     def ansatz(self, now: March) -> Ansatz:
         """The best pass; or the first, as far as it has come."""

@@ -16,7 +16,7 @@ from ..ansatz import Ansatz
 from ..ansatz.scaling import Scale
 from ..estimate.verdict import Outcome
 from ..marching.accuracy import Course
-from ..marching.record import Stretch
+from ..marching.record import Stretch, bounds_of
 from ..marching.stepper import Front
 from .budget import DEFAULT_WORK, Budget, Stop
 
@@ -68,10 +68,13 @@ class Result(NamedTuple):
 
 
 class March(NamedTuple):
-    """`costs` has the tolerance and the share of each pass that reached the end."""
+    """`costs` has the tolerance and the share of each pass that reached the end.
+
+    `axes` counts those of space.
+    """
 
     scales: Mapping[str, Scale]
-    has_space: bool
+    axes: int
     span: tuple[float, float]
     current: Pass | None = None
     best: Result | None = None
@@ -81,6 +84,10 @@ class March(NamedTuple):
     #: How many passes in a row have gained nothing.
     futile: int = 0
     stop: Stop | None = None
+
+    @property
+    def has_space(self) -> bool:
+        return self.axes > 0
 
     @property
     def losses(self) -> dict[str, float]:
@@ -152,8 +159,9 @@ class MarchPolicy:
     content_error: float = 1e-10
     #: A pass aims this many times below the error that is asked for, and gains at least the second.
     aim: tuple[float, float] = (3.0, 10.0)
-    #: The cost of a pass goes as the tolerance to minus this power: at least, at first, at most.
-    powers: tuple[float, float, float] = (0.15, 0.3, 1.0)
+    #: The cost of a pass goes as the tolerance to minus a power. By the number of axes of space, this
+    #: is the least, which is also the first guess.
+    powers: tuple[float, ...] = (0.1, 0.22, 0.33, 0.33)
     #: A pass that would take more than this share of what is left is made the last.
     minor_share: float = 0.25
 
@@ -166,9 +174,13 @@ class MarchPolicy:
     #: be the loosest as the budget runs out.
     leeway: float = 0.3
     loosest: float = 0.03
-    #: Between these shares of its room, a pass is dropped if it is this many times too slow.
-    trial: tuple[float, float] = (0.15, 0.4)
-    hopeless: float = 4.0
+    #: Between these shares of its room, a pass is dropped if it would need this many times the rest.
+    trial: tuple[float, float] = (0.1, 0.6)
+    hopeless: float = 2.0
+    #: Its windows are taken to grow as so many recent ones did; at least by the first factor, or by
+    #: the second while there are fewer.
+    recent: int = 8
+    growth: tuple[float, float] = (1.01, 2.0)
 
     def work_limit(self, budget: Budget) -> float | None:
         seconds, steps, work, _ = budget.limits
@@ -213,7 +225,8 @@ class MarchPolicy:
             return Quit(halt or limit)
         if best and current.tolerance < best.tolerance:
             spent = (used - current.began) / max(room, 1e-9)
-            is_hopeless = self.trial[0] < spent < self.trial[1] and spent > self.hopeless * done
+            is_hopeless = self.trial[0] < spent < self.trial[1]
+            is_hopeless = is_hopeless and spent * self._rest(now, current) > self.hopeless * (1 - spent)
             # What is left of the budget must do for a coarser pass, to check the best.
             is_last_call = (
                 not best.is_checked and used + lot + best.cost > self.latest and spent > done
@@ -223,6 +236,15 @@ class MarchPolicy:
         due = current.began + room * (self.leeway + (1 - self.leeway) * done)
         behind = min(max(used - due, 0.0) / max(self.overrun[1] - due, 1e-9), 1.0)
         return Advance(current.tolerance ** (1 - behind) * self.loosest**behind)
+
+    def _rest(self, now: March, current: Pass) -> float:
+        """The rest of a pass over its cost so far, if its windows go on growing as they have."""
+        if not current.stretches:
+            return 2.0
+        lengths = np.diff(bounds_of(current.stretches))
+        recent, left = lengths[-self.recent :], now.span[1] - current.front.time
+        growth = max((recent[-1] / recent[0]) ** (1 / len(recent)), self.growth[len(lengths) < self.recent])
+        return math.log1p((growth - 1) * left / lengths.max()) / math.log(growth) / (len(lengths) + self.recent / 2)
 
     def _done(self, now: March, time: float) -> float:
         """The share of a pass's cost that lies before a time, going by the pass before."""
@@ -248,9 +270,8 @@ class MarchPolicy:
         room, cost = self.planned - used, best.cost
         power = self._power(now)
         affordable = math.exp(min(math.log(max(room, 1e-300) / cost) / power, 100))
-        if now.too_fine:
-            affordable = min(affordable, math.sqrt(best.tolerance / now.too_fine))
-        if affordable < self.least_gain:
+        most = math.sqrt(best.tolerance / now.too_fine) if now.too_fine else math.inf
+        if min(affordable, most) < self.least_gain:
             may_check = (
                 not best.is_checked and used + cost * self.aim[1] ** -power < self.overrun[0]
             )
@@ -262,12 +283,12 @@ class MarchPolicy:
             gain = min(affordable, self.most_gain)
         if goal:
             gain = min(gain, max(self.aim[0] * error / goal, self.aim[1]))
-        return Begin(max(best.tolerance / gain, least))
+        return Begin(max(best.tolerance / min(gain, most), least))
 
     def _power(self, now: March) -> float:
-        least, first, most = self.powers
+        least = self.powers[now.axes]
         if len(now.costs) < 2:
-            return first
+            return least
         (coarse, cheap), (fine, dear) = now.costs[-2:]
         found = math.log(dear / cheap) / math.log(coarse / fine)
-        return min(max(found, least), most)
+        return max(found, least)

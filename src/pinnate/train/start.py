@@ -13,7 +13,6 @@ from ..ansatz.scaling import find_scales
 from ..ansatz.windows import Window
 from ..errors import ProblemError, warn
 from ..expr import Axis
-from ..marching.evolution import evolution_of
 from ..parallel import Ranks
 from ..pde import Field, Task, unknown_node
 from ..pde.switches import switches
@@ -21,7 +20,7 @@ from ..solution import Solution
 from . import windows
 from .budget import Budget
 from .checkpoint import Saved
-from .choice import options_for
+from .choice import options_for, with_march
 from .policy import Policy
 from .settings import Settings
 from .state import Plan, TrainState
@@ -123,10 +122,6 @@ def first_state(
     method = settings.method()
     options = options_for(task, method, is_plain, has_network)
     is_new = all(own.ansatz.kind == "marched" for own in starts)
-    if is_plain and is_new and budget.used() < 1 and count is None and method.kind is None:
-        can_march, is_free = (
-            not isinstance(evolution_of(task), str),
-            method.is_plain and method.network is None,
-        )
-        options = options._replace(march=can_march and is_free, rescue=can_march and not is_free)
+    if is_plain and is_new and budget.used() < 1 and count is None:
+        options = with_march(options, task, method)
     return TrainState(budget, plan, options=options)

@@ -11,7 +11,7 @@ from .space import Space
 
 #: Where a field is more than this many times its mean deviation, it counts only as if it were that.
 #: A pressure at a sliding corner has no mean square, and so no error relative to one.
-_SPIKE = 30
+SPIKE = 30
 #: A field that hardly varies is judged against this share of what the others' variation suggests,
 #: or of its own size.
 _LEAST_SPREAD, _LEAST_OF_NORM = 1e-3, 1e-5
@@ -59,7 +59,7 @@ class Fields:
                 outputs[form.jets[slot].part] = local.slots[slot]
         means = local.outputs[: form.size] @ weights
         deviations = local.outputs[: form.size] - means[:, None]
-        limits = _SPIKE * np.abs(deviations) @ weights + 1e-300
+        limits = SPIKE * np.abs(deviations) @ weights + 1e-300
         fading = np.minimum(1, limits[:, None] / (by_piece(deviations**2) + 1e-300))
         counted = weights * fading[:, pieces] ** 2
         self.shares += shares

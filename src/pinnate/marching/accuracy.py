@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..ansatz import Ansatz
-from ..ansatz.values import field_values
+from ..ansatz.values import Points, compiled, values
+from ..geometry import Region
 from .evolution import Evolution
 from .record import Stretch, bounds_of
 
@@ -23,6 +24,8 @@ _BINS, _POINTS = 128, 4096
 _MARGIN = 3.0
 #: Early errors of the coarser march below this share of all of them say nothing of that.
 _NEGLIGIBLE = 1e-3
+#: If its windows' errors are not below this share of the other's, they are taken to add up.
+_NO_GAIN = 0.5
 #: From this relative error on, an error no longer grows as a small one would.
 _SATURATED = 0.1
 #: A solution is trusted for as long as its relative error is below this.
@@ -45,6 +48,7 @@ class Course(NamedTuple):
     values: tuple[np.ndarray, ...]
     reached: float
     blows_up: bool
+    windows: int
 
     @property
     def sizes(self) -> np.ndarray:
@@ -62,9 +66,23 @@ def pooled(table: np.ndarray) -> np.ndarray:
     return np.hypot.reduce(table) / math.sqrt(len(table))
 
 
-def _points(evolution: Evolution) -> dict[str, dict[str, np.ndarray]]:
+def _points(evolution: Evolution) -> dict[Region, Points]:
     rng = np.random.default_rng(2**63 + 2)
-    return {name: own.draw(_POINTS, rng).points for name, own in evolution.task.regions.items()}
+    regions = dict.fromkeys(evolution.task.regions.values())
+    return {own: own.draw(_POINTS, rng).points for own in regions}
+
+
+def _values(evolution: Evolution, ansatz: Ansatz) -> tuple[np.ndarray, ...]:
+    found, homes = dict[str, np.ndarray](), evolution.task.regions
+    for region, points in _points(evolution).items():
+        fields = {name: own.parts for name, own in ansatz.fields.items() if homes[name] == region}
+        table = values(
+            compiled(ansatz, [x for own in fields.values() for x in own]), ansatz, points
+        )
+        found |= zip(
+            fields, np.split(table, np.cumsum(list(map(len, fields.values())))[:-1]), strict=True
+        )
+    return tuple(found[name] for name in evolution.task.fields)
 
 
 def _edges(evolution: Evolution) -> np.ndarray:
@@ -90,17 +108,20 @@ def course_of(
     lately = reached - _LAST_SHARE * (reached - evolution.start)
     before, last = norms[np.maximum(np.searchsorted(bounds, [lately, reached]) - 1, 0)]
     blows_up = reached < evolution.end and bool((last > _BLOW_UP * before).any())
-    points = _points(evolution)
-    values = tuple(field_values(ansatz, name, points[name]) for name in evolution.task.fields)
     return Course(
-        _binned(edges, bounds, norms), _binned(edges, bounds, errors), values, reached, blows_up
+        _binned(edges, bounds, norms),
+        _binned(edges, bounds, errors),
+        _values(evolution, ansatz),
+        reached,
+        blows_up,
+        len(norms),
     )
 
 
 def _differences(evolution: Evolution, one: Course, other: Course) -> np.ndarray:
     edges, points, columns = _edges(evolution), _points(evolution), []
     for name, a, b in zip(evolution.task.fields, one.values, other.values, strict=True):
-        times = evolution.sign * points[name][evolution.clock]
+        times = evolution.sign * points[evolution.task.regions[name]][evolution.clock]
         bins, column = np.searchsorted(edges[1:-1], times), np.zeros(_BINS)
         np.hypot.at(column, bins, np.hypot.reduce(np.abs(a - b)))
         columns.append(column / np.sqrt(np.maximum(np.bincount(bins, minlength=_BINS), 1)))
@@ -112,9 +133,9 @@ def _relative(errors: np.ndarray, course: Course, floors: np.ndarray) -> np.ndar
     return (errors / np.maximum(course.norms, np.maximum(course.typical, floors) + 1e-300)).max(1)
 
 
-def ends_alike(evolution: Evolution, one: Course, other: Course) -> bool:
-    """Whether both got stuck at one time. Otherwise it was their errors that stopped them."""
-    return abs(one.reached - other.reached) <= _ALIKE * (one.reached - evolution.start)
+def ends_alike(evolution: Evolution, one: float, other: float) -> bool:
+    """Whether two marches got stuck at one time. If not, their own errors stopped them."""
+    return abs(one - other) <= _ALIKE * (one - evolution.start)
 
 
 @np.errstate(all="ignore")
@@ -144,6 +165,10 @@ def errors_of(evolution: Evolution, fine: Course, coarse: Course, floors: np.nda
         _MARGIN * np.maximum.accumulate(made[0] / np.maximum(made[1], least))[:, None], 1.0
     )
     errors = shares * differences
+    if (
+        made[0][max(lost - 1, 0)] > _NO_GAIN * made[1][max(lost - 1, 0)]
+    ):  # they may share their errors
+        errors = np.maximum(errors, fine.local * math.sqrt(fine.windows))
     if lost < _BINS:
         peaks = np.maximum.accumulate(relative[:lost])
         if lost >= 4 and peaks[lost // 2] > 0:

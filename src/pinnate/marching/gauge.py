@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from ..ansatz.scaling import Scale
+from ..cells.fields import SPIKE
 from ..cells.space import Space
 
 #: A field that hardly varies is judged against this share of what the others suggest, or of its own
@@ -37,10 +38,28 @@ class Gauge:
             self.members[span, np.repeat(self.fields[own], piece.count)] = 1.0
             space.weights(self._factors, k)[:] = np.sqrt(self.shares[k]) * self.gains[k, own, None]
             space.weights(self._offsets, k)[:, 0] = offsets[own]
+        self._plain = self.gains, self._factors
         self._cut = [(k, p.root.T) for k, p in enumerate(space.pieces) if p.root is not None]
 
     def parts(self, support: int) -> slice:
         return slice(self.firsts[support], self.firsts[support + 1])
+
+    def fade(self, stages: np.ndarray, is_singular: np.ndarray) -> None:
+        """Let such a field count for less where it spikes, as a pressure does at a corner."""
+        self.gains, self._factors = self._plain
+        if is_singular.any():
+            counts = [piece.count for piece in self.space.pieces for _ in range(piece.parts)]
+            squares = np.zeros_like(self.gains)
+            whole = (self.whitened(stages) ** 2).mean(0)[: self.space.starts[-2]]
+            squares[self.gains > 0] = np.add.reduceat(whole, np.cumsum([0, *counts[:-1]]))
+            sizes = np.sqrt(squares / self.shares[:, None]) + 1e-300
+            shares = np.where(
+                is_singular[self.fields], np.minimum(SPIKE * self.shares @ sizes / sizes, 1), 1
+            )
+            by_weight = np.append(
+                np.repeat(shares[self.gains > 0], counts), np.ones(self.space.sizes[-1])
+            )
+            self.gains, self._factors = self.gains * shares, self._factors * by_weight
 
     def whitened(self, weights: np.ndarray) -> np.ndarray:
         """Numbers whose squares add up to each field's mean square."""

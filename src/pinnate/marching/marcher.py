@@ -135,7 +135,8 @@ class Marcher:
         return front._replace(length=length, failures=front.failures + 1, is_stuck=is_stuck)
 
     def _hinted(self, front: Front, step: Step, attempt: Attempt) -> Front:
-        is_new = (self.stepper.sizes(front, front.state[0]) == 0) & (front.hints == 0)
+        is_new = (self.stepper.sizes(front, front.state[0]) == 0) | attempt.is_rough
+        is_new &= front.hints == 0
         if not (is_new & (attempt.sizes > 0)).any():
             return front
         hints = np.where(is_new, attempt.sizes, front.hints)

@@ -4,7 +4,7 @@ A row r counts as r / √(r² + m²), where m is how far the fields' own sizes w
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from ..ad.derive import Derivation
 from ..ansatz import Ansatz
 from ..ansatz.values import compiled
 from ..expr import evaluate_nodes
+from ..geometry import Region
 from ..graph import Node
 from ..loss.term import Misfit
 from ..pde import Residual, Task
@@ -34,25 +35,52 @@ def _typical(task: Task, sizes: Mapping[str, float], slot: Node) -> float:
     )
 
 
-@np.errstate(all="ignore")
-def misfit_of(
-    task: Task, term: Residual, ansatz: Ansatz, sizes: Mapping[str, float], rng: np.random.Generator
+def misfits_of(
+    task: Task, ansatz: Ansatz, sizes: Mapping[str, float], rng: np.random.Generator
+) -> dict[str, Misfit]:
+    """`sizes` are those of the fields. Terms of one region share their points."""
+    together: dict[Region | None, list[Residual]] = {}
+    for term in task.residuals:
+        together.setdefault(term.region, []).append(term)
+    found: dict[str, Misfit] = {}
+    for terms in together.values():
+        slots = _slots([row for term in terms for row in term.rows])
+        has_integrals = any(node.op == "integral" for node in slots)
+        inputs, count = draw_inputs(
+            terms[0], _POINTS_WITH_INTEGRALS if has_integrals else _POINTS, rng
+        )
+        with np.errstate(all="ignore"):
+            table = compiled(ansatz, slots).bind(inputs, count, level=1).values(ansatz.theta)
+            read = dict(zip(slots, table, strict=True))
+            typical = {
+                x: max(np.abs(own).mean(), _typical(task, sizes, x)) for x, own in read.items()
+            }
+            found |= {term.name: _misfit(term, inputs, count, read, typical) for term in terms}
+    return {term.name: found[term.name] for term in task.residuals}
+
+
+def _slots(rows: Sequence[Node]) -> list[Node]:
+    """The outermost readings, and integrals of readings."""
+    outer = g.walk(rows, lambda n: () if n.op in ("integral", "field") else n.args)
+    return [n for n in outer if n.op in ("integral", "field") and readings([n])]
+
+
+def _misfit(
+    term: Residual,
+    inputs: Mapping[Node, np.ndarray],
+    count: int,
+    read: Mapping[Node, np.ndarray],
+    typical: Mapping[Node, float],
 ) -> Misfit:
-    """`sizes` are those of the fields."""
-    outer = g.walk(term.rows, lambda n: () if n.op in ("integral", "field") else n.args)
-    slots = {n: g.variable() for n in outer if n.op in ("integral", "field") and readings([n])}
-    has_integrals = any(n.op == "integral" for n in slots)
-    inputs, count = draw_inputs(term, _POINTS_WITH_INTEGRALS if has_integrals else _POINTS, rng)
-    read = compiled(ansatz, list(slots)).bind(inputs, count, level=1).values(ansatz.theta)
-    known = {**inputs, **dict(zip(slots.values(), read, strict=True))}
     squares, losses = np.zeros((2, count))
-    for row in g.substitute(term.rows, slots):
+    for written in term.rows:
+        slots = {node: g.variable() for node in _slots([written])}
+        (row,), known = g.substitute([written], slots), {x: read[node] for node, x in slots.items()}
         slopes = [Derivation({x: g.constant(1.0)})(row) or g.constant(0.0) for x in slots.values()]
-        residual, *found = evaluate_nodes([row, *slopes], known)
+        residual, *found = evaluate_nodes([row, *slopes], {**inputs, **known})
         reach = np.zeros(count)
-        for slot, values, slope in zip(slots, read, found, strict=True):
-            typical = max(np.abs(values).mean(), _typical(task, sizes, slot))
-            reach += np.abs(np.nan_to_num(slope)) * (np.abs(values) + typical)
+        for node, slope in zip(slots, found, strict=True):
+            reach += np.abs(np.nan_to_num(slope)) * (np.abs(read[node]) + typical[node])
         squares += residual**2
         losses += (residual / (np.hypot(residual, reach) + 1e-300)) ** 2
     balanced = math.sqrt(losses.mean()) if np.isfinite(losses).all() else math.inf

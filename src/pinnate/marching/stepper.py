@@ -15,8 +15,8 @@ class Front(NamedTuple):
     """The weights and their derivatives at `time`, as the `state` of a `Step`, on `cells`.
 
     `past` has the last window, or all of them if the terms read the past. By field, `peaks` are the
-    largest sizes so far. A field that starts at zero has no size to be accurate to, so until
-    `hints_until` it goes by `hints`, which are its sizes in the longest window that was tried.
+    largest sizes so far. A field that starts at zero or at a singularity has no size to be accurate
+    to. So until `hints_until` it goes by `hints`, its sizes in the longest window that was tried.
     """
 
     time: float
@@ -40,6 +40,8 @@ class Front(NamedTuple):
     drift: np.ndarray | None = None
     #: By field, whether the terms have left it free in any window.
     is_free: tuple[bool, ...] = ()
+    #: In space, whether the solution is singular at the last jump.
+    is_rough: bool = False
     #: In space, how many times too large an error may be that finer cells did not cure.
     excuse: float = 1.0
     #: The windows until coarser cells are next looked for, and between two such looks.
@@ -73,6 +75,8 @@ class Attempt(NamedTuple):
     norms: np.ndarray
     sizes: np.ndarray
     is_free: np.ndarray | None = None
+    #: Whether the solution is singular at its start.
+    is_rough: bool = False
 
 
 class Stepper(Protocol):

@@ -18,6 +18,7 @@ from .anderson import Anderson
 from .corrector import Corrector
 from .evolution import Evolution
 from .radau import Step, truncation
+from .slack import Slack
 from .stages import Stages
 from .stepper import Attempt, Demand, Front
 from .tilings import AIM, Tilings
@@ -37,19 +38,18 @@ _FORESIGHT = 0.5
 #: One window is solved on at most so many tilings. Growing by the first factor must gain the
 #: second, unless the error is above the third: then the cells are too coarse to show any gain.
 _MOST_RETILINGS, _GROWTH, _LEAST_GAIN, _UNRESOLVED = 12, 2.0, 1.3, 1e-2
-#: Cells that are too coarse may cause an error in time of this many times their own.
-_INDUCED = 10.0
+#: Cells that are too coarse may cause an error in time of this many times their own. It is put up
+#: with after so many failures.
+_INDUCED, _HOPELESS = 10.0, 5
 #: An error that finer cells did not cure is excused up to this many times itself, and that fades
 #: by the factor in each window.
 _EXCUSE, _FADING = 2.0, 0.9
 #: The windows between looks for coarser cells, at least and at most.
 _PATIENCE = 2, 64
+#: They pass this many times faster while the cells' error is below this share of what is allowed.
+_HASTE, _IDLE = 4, 0.01
 #: A spectrum that decays more slowly than this may hide a layer at a wall.
 _ROUGH = 0.5
-#: The window that begins at a singularity is by far the dearest, and may err this many times more.
-_SINGULAR = 4.0
-#: No window may make a larger relative error than this, however short it is.
-_LOOSEST = 0.03
 
 
 class _Settled(NamedTuple):
@@ -72,6 +72,7 @@ class _Verdict(NamedTuple):
     weights: np.ndarray
     error: float
     is_late: bool
+    is_rough: bool
 
 
 class Tiled:
@@ -82,6 +83,7 @@ class Tiled:
         self.tilings = Tilings(evolution, scales, machine)
         self._corrector: Corrector | None = None
         self._verdict: _Verdict
+        self._slack = Slack()
         #: The rounds of the first window of this factorisation, and each retiling's size and ratio.
         self._rounds, self._tried = 0, list[tuple[int, float]]()
 
@@ -157,8 +159,7 @@ class Tiled:
 
     def _references(self, front: Front, weights: np.ndarray, of_peak: float) -> np.ndarray:
         gauge = self.tilings.gauge
-        hints = np.minimum(front.hints, gauge.units)
-        return np.max([gauge.variations(weights), of_peak * front.peaks, hints], 0)
+        return np.max([gauge.variations(weights), of_peak * front.peaks, front.hints], 0)
 
     def _in_time(self, step: Step, increments: np.ndarray) -> np.ndarray:
         """The error by field."""
@@ -190,9 +191,8 @@ class Tiled:
             if rounds == 1:
                 sizes = self._references(front, step.state[0] + increments, _PEAK_IN_TIME)
                 sizes = np.where(sizes > 0, sizes, gauge.units)
-                allowed = sizes * max(
-                    _tolerance(front, demand) * math.sqrt(front.excuse), _NOISES * _ROUNDING
-                )
+                tolerance = self._slack.tolerance(front, demand) * math.sqrt(front.excuse)
+                allowed = sizes * max(tolerance, _NOISES * _ROUNDING)
                 metric = gauge.members @ (1 / sizes)
             left = np.sqrt((whitened**2).mean(0) @ gauge.members)
             goal = np.maximum(allowed, self._in_time(step, increments))
@@ -211,6 +211,7 @@ class Tiled:
     ) -> Attempt:
         loss, gauge = self.tilings.fit.loss, self.tilings.gauge
         weights, later = step.state[0] + settled.increments, slice(len(step.times) // 2, None)
+        gauge.fade(weights[later], self._evolution.is_algebraic)
         gauge.judge_by(in_space := self._references(front, weights, _PEAK_IN_SPACE))
         squares = step.rule.weights @ corrector.unmet(weights, settled.rows) ** 2
         parts, marks = errors.estimate(
@@ -219,28 +220,49 @@ class Tiled:
         if demand.is_fresh:  # a jump sends layers from the walls
             layers = rates(loss, corrector.found) * [1, 1, 0]
             marks = marks._replace(rates=np.where(marks.decay[:, None, None] > _ROUGH, layers, 0.0))
-        spatial, tolerance = gauge.by_field(parts), _tolerance(front, demand)
+        temporal = self._in_time(step, settled.increments)
+        self._slack.observe(front, demand, step.length, float((temporal / gauge.units).max()))
+        spatial, tolerance = gauge.by_field(parts), self._slack.tolerance(front, demand)
         norms = np.sqrt((gauge.norms(weights) ** 2).mean(0))
         noise = np.maximum(settled.left, _ROUNDING * norms)
-        ratio = spatial / np.maximum(tolerance * in_space, _NOISES * _ROUNDING * norms + 1e-300)
-        temporal = self._in_time(step, settled.increments)
+        least = _NOISES * _ROUNDING * norms + 1e-300
+        in_time, on_cells = self._counted(front, step, demand)
+        ratio = float((on_cells * spatial / np.maximum(tolerance * in_space, least)).max())
         wanted = tolerance * self._references(front, weights, _PEAK_IN_TIME)
-        rounding = _NOISES * np.minimum(noise, _NOISE * norms)
+        wanted = np.maximum(wanted, _NOISES * np.minimum(noise, _NOISE * norms)) + 1e-300
         lateness, alone = (
-            temporal / (np.max([wanted, share * spatial, rounding], 0) + 1e-300)
+            float((in_time * temporal / np.maximum(wanted, share * spatial)).max())
             for share in (1.0, _INDUCED)
         )
-        if front.failures > 1:  # a state that breaks a constraint jumps, however short the window
-            lateness = alone = np.where(self._evolution.is_algebraic, 0.0, alone)
-        error, is_late = float(ratio.max()) * tolerance, bool(alone.max() > 1)
-        self._verdict = _Verdict(float(ratio.max()), marks, weights[later], error, is_late)
+        if front.failures > _HOPELESS:
+            lateness = alone
+        elif front.failures > 1 and alone <= 1:  # shorter windows have not helped, so cells must
+            ratio *= max(lateness, 1.0)
+        is_rough = self._slack.is_rough(front, demand)
+        self._verdict = _Verdict(
+            ratio, marks, weights[later], ratio * tolerance, alone > 1, is_rough
+        )
         total = np.sqrt(temporal**2 + spatial**2 + noise**2)
         is_free = gauge.by_field(np.where(corrector.is_free, 1.0, 0.0)) > 0
         sizes = gauge.variations(weights)
-        return Attempt(settled.increments, float(lateness.max()), total, norms, sizes, is_free)
+        is_rough &= demand.is_fresh
+        return Attempt(settled.increments, lateness, total, norms, sizes, is_free, is_rough)
+
+    def _counted(self, front: Front, step: Step, demand: Demand) -> tuple[np.ndarray, np.ndarray]:
+        """By field, how much of its errors in time and in space the control heeds.
+
+        A state that breaks a constraint, as new cells make it do, sends an impulse through the
+        algebraic fields. That is the larger the shorter the window, and is gone in the next.
+        """
+        is_rough = demand.is_fresh and self._slack.is_rough(front, demand)
+        before = 0.0 if demand.is_fresh else front.time - front.past.bounds[-2]
+        in_time = 0.0 if front.failures or front.retilings or is_rough else 1.0
+        on_cells = 0.0 if is_rough else step.length / max(before, step.length)
+        is_algebraic = self._evolution.is_algebraic & (not self._evolution.is_algebraic.all())
+        return np.where(is_algebraic, in_time, 1.0), np.where(is_algebraic, on_cells, 1.0)
 
     def amended(self, front: Front, demand: Demand) -> Front | None:
-        ratio, marks, _, error, is_late = self._verdict
+        ratio, marks, _, error, is_late, _ = self._verdict
         if is_late or not ratio > (1.0 if front.retilings else front.excuse):
             return None
         size, self._tried = front.state.shape[1], self._tried[: front.retilings]
@@ -254,11 +276,12 @@ class Tiled:
         return self.tilings.moved(front, cells)._replace(retilings=front.retilings + 1)
 
     def prepared(self, front: Front, demand: Demand) -> Front:
-        ratio, marks, weights, _, _ = self._verdict
+        ratio, marks, weights, *_ = self._verdict
+        front = front._replace(is_rough=self._verdict.is_rough)
         if ratio > front.excuse:
             return front._replace(excuse=_EXCUSE * ratio)
         excuse = max(min(_FADING * front.excuse, _EXCUSE * ratio), 1.0)
-        front = front._replace(excuse=excuse, wait=front.wait - 1)
+        front = front._replace(excuse=excuse, wait=front.wait - (_HASTE if ratio < _IDLE else 1))
         if front.time >= self._evolution.end:
             return front
         if front.excuse == 1 and ratio > _FORESIGHT:
@@ -271,14 +294,3 @@ class Tiled:
         patience = min(max(patience, _PATIENCE[0]), _PATIENCE[1])
         front = front._replace(wait=patience, patience=patience)
         return self.tilings.moved(front, cells) if cells else front
-
-
-def _tolerance(front: Front, demand: Demand) -> float:
-    """Soon after a jump an error lies in a thin layer, and fades as that spreads: as age^(-1/4).
-
-    That of the window at a singularity lies at a wall or has no mean, and is gone within its age.
-    """
-    slack = demand.age**-0.25
-    if demand.is_fresh and front.failures:
-        slack = _SINGULAR / math.sqrt(demand.age)
-    return min(demand.tolerance * slack, max(demand.tolerance, _LOOSEST))

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -39,6 +39,8 @@ _FIRST_ROUNDS, _LEAST_GAIN, _MOST_STALLS = 8, 2.0, 3
 #: By the number of axes, the degrees that a march adds to the most of a steady cell. It has no
 #: network to turn to for smooth fields.
 _BEYOND = {3: 4}
+#: The degrees that a cell there may fall to when it is cut.
+_THINNER = 9, 7, 5
 #: Finer cells should leave this share of the error that is allowed.
 AIM = 0.25
 #: A proposal that costs too much is made again, for an allowed error this many times larger.
@@ -48,7 +50,7 @@ _THRIFT = 0.75
 #: In operations of the same time, what it costs to set up a piece, for each of its features.
 _SETUP_COST = 2e6
 #: The same for a round, each block of rows in it, and each byte of the factor.
-_ROUND_COST, _BLOCK_COST, _BYTE_COST = 2e7, 1.2e6, 4.0
+_ROUND_COST, _BLOCK_COST, _BYTE_COST = 2.5e7, 1.8e6, 5.0
 #: A window takes about this many rounds.
 _ROUNDS = 12
 
@@ -175,13 +177,23 @@ class Tilings:
         allowed = float(np.linalg.norm(refiner.errors)) / gain / math.sqrt(len(cells))
         factors = np.divide(self.fit.structure.cost, forecast(layout, cells))
         while 0 < allowed < refiner.errors.max():
-            proposal = refiner.refined(allowed)
-            work, size = factors * forecast(layout, proposal)
-            work += _ROUNDS * self.round_cost() * size / self.fit.structure.cost.bytes
-            if work <= most.work and size <= most.bytes:
-                return proposal if proposal != cells else None
+            for proposal in self._thinned(refiner.refined(allowed)):
+                work, size = factors * forecast(layout, proposal)
+                work += _ROUNDS * self.round_cost() * size / self.fit.structure.cost.bytes
+                if work <= most.work and size <= most.bytes:
+                    return proposal if proposal != cells else None
             allowed *= _RELAXATION
         return None
+
+    def _thinned(self, cells: list[Cell]) -> Iterator[list[Cell]]:
+        """The cells; and in three dimensions, the same with lower degrees in those just cut."""
+        yield cells
+        old = {cell[:2] for cell in self.fit.space.cells}
+        for most in _THINNER if len(self.layout.axes) in _BEYOND else ():
+            yield [
+                c if c[:2] in old else c._replace(degrees=tuple(min(n, most) for n in c.degrees))
+                for c in cells
+            ]
 
     def coarser(self, weights: np.ndarray, marks: Marks, allowed: float) -> list[Cell] | None:
         """Cheaper cells that hold the stack of `weights` to the `allowed` relative error."""

@@ -17,7 +17,7 @@ from ..marching import accuracy
 from ..marching.evolution import Evolution, evolution_of
 from ..marching.lumped import Lumped
 from ..marching.marcher import Marcher
-from ..marching.misfits import misfit_of
+from ..marching.misfits import misfits_of
 from ..marching.record import Stretch, ansatz_from
 from ..marching.stepper import Demand
 from ..marching.tiled import Tiled
@@ -82,7 +82,9 @@ class MarchTrainer:
     def opened(self, state: TrainState, scales: Mapping[str, Scale]) -> TrainState:
         evolution = self._evolution
         span = evolution.start, evolution.end
-        return state._replace(march=March(levelled(evolution, scales), len(self._task.domain.axes) - 1, span))
+        return state._replace(
+            march=March(levelled(evolution, scales), len(self._task.domain.axes) - 1, span)
+        )
 
     def ansatz(self, now: March) -> Ansatz:
         """The best pass; or the first, as far as it has come."""
@@ -168,11 +170,19 @@ class MarchTrainer:
 
     def _compared(self, now: March, current: Pass) -> March:
         front, old = current.front, now.best
-        if old and old.is_found and front.is_stuck:  # it has met rounding, and no blow-up
-            return now._replace(current=None, futile=MOST_FUTILE)
         stretches = self._completed(now, current)
         ansatz = self._ansatz(now, stretches)
         course = accuracy.course_of(self._evolution, stretches, ansatz, front.time)
+        if old and front.is_stuck and not old.is_stuck:
+            # Unless the next one stops at the same time, it has only asked for too much.
+            is_doubted = old.is_found or not accuracy.ends_alike(
+                self._evolution, front.time, now.stuck_at
+            )
+            if is_doubted:
+                futile = now.futile + 1 if old.is_found else 0
+                return now._replace(
+                    current=None, too_fine=current.tolerance, stuck_at=front.time, futile=futile
+                )
         profile = (*current.profile[:-1], (front.time, max(current.profile[-1][1], 1e-9)))
         costs = now.costs if front.is_stuck else (*now.costs, (current.tolerance, profile[-1][1]))
         new = Result(
@@ -187,7 +197,10 @@ class MarchTrainer:
     def _better(self, now: March, old: Result, new: Result) -> Result:
         """The finer of two passes, with the errors that the other shows it to have."""
         evolution, floors = self._evolution, self._floors(now)
-        is_barred = new.is_stuck and accuracy.ends_alike(evolution, new.course, old.course)
+        is_barred = new.is_stuck and any(
+            accuracy.ends_alike(evolution, new.course.reached, own)
+            for own in (old.course.reached, now.stuck_at)
+        )
         if new.tolerance > old.tolerance or accuracy.is_finer(old.course, new.course, floors):
             errors = np.maximum(
                 accuracy.errors_of(evolution, old.course, new.course, floors), old.errors
@@ -212,9 +225,7 @@ class MarchTrainer:
             found[name] = Accuracy(max(error, _ROUNDING * norm), norm, size, play)
         sizes = {name: own.reference for name, own in found.items()}
         rng = np.random.default_rng([self._seed, 1])
-        misfits = {
-            own.name: misfit_of(task, own, result.ansatz, sizes, rng) for own in task.residuals
-        }
+        misfits = misfits_of(task, result.ansatz, sizes, rng)
         backend = self._marcher_of(now).stepper.backend
         outcome = Outcome(1.0, backend, misfits, found, {}, None)
         return self._machine.ranks.agree(outcome._replace(reach=self._reach(result, outcome)))

@@ -79,8 +79,9 @@ class March(NamedTuple):
     current: Pass | None = None
     best: Result | None = None
     costs: tuple[tuple[float, float], ...] = ()
-    #: The loosest tolerance that has proved too dear.
+    #: The loosest tolerance that has proved too much, and the time at which that got stuck.
     too_fine: float = 0.0
+    stuck_at: float = math.inf
     #: How many passes in a row have gained nothing.
     futile: int = 0
     stop: Stop | None = None
@@ -159,8 +160,8 @@ class MarchPolicy:
     content_error: float = 1e-10
     #: A pass aims this many times below the error that is asked for, and gains at least the second.
     aim: tuple[float, float] = (3.0, 10.0)
-    #: The cost of a pass goes as the tolerance to minus a power. By the number of axes of space, this
-    #: is the least, which is also the first guess.
+    #: The cost of a pass goes as the tolerance to minus a power. By the number of axes of space,
+    #: this is the least, which is also the first guess.
     powers: tuple[float, ...] = (0.1, 0.22, 0.33, 0.33)
     #: A pass that would take more than this share of what is left is made the last.
     minor_share: float = 0.25
@@ -170,11 +171,12 @@ class MarchPolicy:
     latest: float = 0.95
     #: A later pass is dropped at the first share. The first pass stops short only at the second.
     overrun: tuple[float, float] = (1.0, 1.1)
-    #: A pass may fall this share of its room behind. From there on its tolerance rises, and would
-    #: be the loosest as the budget runs out.
-    leeway: float = 0.3
+    #: A pass may fall this share of its room behind. From there on its tolerance rises, and is
+    #: the loosest once it lags by the second share more.
+    leeway: float = 0.35
+    lag: float = 0.2
     loosest: float = 0.03
-    #: Between these shares of its room, a pass is dropped if it would need this many times the rest.
+    #: Between these shares of its room, a pass is dropped if it needs this many times the rest.
     trial: tuple[float, float] = (0.1, 0.6)
     hopeless: float = 2.0
     #: Its windows are taken to grow as so many recent ones did; at least by the first factor, or by
@@ -219,22 +221,24 @@ class MarchPolicy:
             self.latest - current.began,
             np.diff([0.0, *[own for _, own in current.profile]])[-1],
         )
+        spent = (used - current.began) / max(room, 1e-9)
         if best is None and (halt or used > self.overrun[1]):
             return Compare()
         if best and (halt or used + lot / 2 > self.overrun[0]):
             return Quit(halt or limit)
         if best and current.tolerance < best.tolerance:
-            spent = (used - current.began) / max(room, 1e-9)
             is_hopeless = self.trial[0] < spent < self.trial[1]
-            is_hopeless = is_hopeless and spent * self._rest(now, current) > self.hopeless * (1 - spent)
+            is_hopeless = is_hopeless and spent * self._rest(now, current) > self.hopeless * (
+                1 - spent
+            )
             # What is left of the budget must do for a coarser pass, to check the best.
             is_last_call = (
                 not best.is_checked and used + lot + best.cost > self.latest and spent > done
             )
             if is_hopeless or is_last_call:
                 return Drop()
-        due = current.began + room * (self.leeway + (1 - self.leeway) * done)
-        behind = min(max(used - due, 0.0) / max(self.overrun[1] - due, 1e-9), 1.0)
+        due = self.leeway + (1 - self.leeway - self.lag) * done
+        behind = min(max(spent - due, 0.0) / self.lag, 1.0)
         return Advance(current.tolerance ** (1 - behind) * self.loosest**behind)
 
     def _rest(self, now: March, current: Pass) -> float:
@@ -243,8 +247,14 @@ class MarchPolicy:
             return 2.0
         lengths = np.diff(bounds_of(current.stretches))
         recent, left = lengths[-self.recent :], now.span[1] - current.front.time
-        growth = max((recent[-1] / recent[0]) ** (1 / len(recent)), self.growth[len(lengths) < self.recent])
-        return math.log1p((growth - 1) * left / lengths.max()) / math.log(growth) / (len(lengths) + self.recent / 2)
+        growth = max(
+            (recent[-1] / recent[0]) ** (1 / len(recent)), self.growth[len(lengths) < self.recent]
+        )
+        return (
+            math.log1p((growth - 1) * left / lengths[-3 * self.recent :].max())
+            / math.log(growth)
+            / (len(lengths) + self.recent / 2)
+        )
 
     def _done(self, now: March, time: float) -> float:
         """The share of a pass's cost that lies before a time, going by the pass before."""
@@ -278,7 +288,7 @@ class MarchPolicy:
             return Begin(best.tolerance * self.aim[1]) if may_check else Quit(limit)
         gain = min(self.gain[now.has_space], affordable)
         if not best.is_checked:  # the power is a guess, and this pass must not fail
-            gain = min(gain, max(affordable * self.minor_share ** (1 / power), self.least_gain))
+            gain = min(gain, max(affordable * self.minor_share ** (1 / power), self.aim[1]))
         elif cost * gain**power > self.minor_share * room:
             gain = min(affordable, self.most_gain)
         if goal:

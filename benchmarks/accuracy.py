@@ -4,8 +4,8 @@
     python benchmarks/accuracy.py --seconds 0 --seeds 1     # no limit: each stops by itself
 
 The error is the relative L2 error at points that were not trained on, of the worst field; for
-cavity1000 it is that of the velocity across the two centre lines. A problem that has settings of
-its own is also solved without them. The run begins with no compiled kernels.
+cavity1000 it is that of the velocity across the two centre lines. The run begins
+with no compiled kernels.
 
 `--deepxde` also trains DeepXDE on the problems that it shares, and prints how much sooner its error
 is reached. `--archives DIR` keeps the solutions, and `--figure FILE` draws error against time.
@@ -31,19 +31,12 @@ HARD = (
 
 
 def runs(name, options):
-    """For the problem's own settings, and for none if that differs: a solution for each seed."""
-    own = {k: v for k, v in pn.problems.get(name).settings.items() if k != "seconds"}
-    for label, settings in [(name, own), (f"{name}, no settings", {})][: 1 + bool(own)]:
-        problem = pn.problems.get(name)
-        problem.settings = settings
-        seconds = options.seconds or None
-        yield (
-            label,
-            [
-                pn.solve(problem, seconds=seconds, seed=k, network=options.network)
-                for k in range(options.seeds)
-            ],
-        )
+    """A solution for each seed."""
+    problem, seconds = pn.problems.get(name), options.seconds or None
+    return [
+        pn.solve(problem, seconds=seconds, seed=k, network=options.network)
+        for k in range(options.seeds)
+    ]
 
 
 def error(name, solution):
@@ -65,13 +58,13 @@ def print_header(*cells):
     print("|" + "---|" * len(cells))
 
 
-def row(name, label, solutions):
+def row(name, solutions):
     reports, errors = [s.report for s in solutions], [error(name, s) for s in solutions]
     estimates = [max(r.estimated_error[name] for name in r.relative_l2) for r in reports]
     figures = [median(errors), *[max(errors)] * (len(errors) > 1), median(estimates)]
     seconds = median(r.seconds for r in reports)
     verdicts = ", ".join({r.verdict: 0 for r in reports})
-    return f"`{label}`", *[f"{x:.1e}" for x in figures], f"{seconds:.0f}", verdicts
+    return f"`{name}`", *[f"{x:.1e}" for x in figures], f"{seconds:.0f}", verdicts
 
 
 def curve(solution):
@@ -137,12 +130,12 @@ def main():
     print_header("problem", *errors, "estimated", "seconds", "verdict")
     curves = {}
     for name in options.names:
-        for label, solutions in runs(name, options):
-            print_row(*row(name, label, solutions))
-            curves.setdefault(name, [curve(solution) for solution in solutions])
-            if options.archives and label == name:
-                options.archives.mkdir(parents=True, exist_ok=True)
-                solutions[0].save(options.archives / f"{name}.pinn")
+        solutions = runs(name, options)
+        print_row(*row(name, solutions))
+        curves[name] = [curve(solution) for solution in solutions]
+        if options.archives:
+            options.archives.mkdir(parents=True, exist_ok=True)
+            solutions[0].save(options.archives / f"{name}.pinn")
     # PyTorch comes last, so that its threads cannot slow the solves.
     if peers := train_peers(options.names) if options.deepxde else {}:
         print()

@@ -13,6 +13,7 @@ from .expr.printing import LATEX, TEXT, words
 from .geometry import Domain, Region
 from .pde import Task
 from .pde.checks import check
+from .pde.checks.gaps import gaps_in
 from .pde.exact import exact_functions
 from .pde.portable import portable
 from .pde.statement import Statement, embedded, term_names
@@ -76,7 +77,14 @@ class Problem:
         residuals = tuple(residual for residual in self.residuals if residual.rows)
         lacks_terms = any(statement.lacks_terms for statement in statements)
         self.task = Task(
-            domain, self.fields, regions, self.unknowns, residuals, lacks_terms=lacks_terms
+            domain,
+            self.fields,
+            regions,
+            self.unknowns,
+            residuals,
+            lacks_terms=lacks_terms,
+            gaps=gaps_in(statements),
+            texts={own.name: own.term.written(TEXT) for own in statements},
         )
 
     def __getstate__(self) -> dict[str, Any]:

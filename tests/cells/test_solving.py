@@ -102,7 +102,7 @@ def test_a_field_that_the_terms_leave_free_is_doubted(walls):
     with warnings.catch_warnings(action="ignore"):
         problem = pn.Problem(domain, [Eq(laplacian(u)), condition])
     report = pn.solve(problem, steps=6).report
-    assert report.verdict == "doubtful" and "do not pin down u" in report.notes[0]
+    assert report.verdict == "doubtful" and report.undetermined == ("u",)
 
 
 def test_terms_that_contradict_each_other_do_not_converge():

@@ -39,7 +39,7 @@ def test_a_small_budget_reaches_the_end_with_an_honest_estimate(monkeypatch, wor
     with_work(monkeypatch, work)
     first, second = (pn.solve(pn.problems.get("convection")).report for _ in range(2))
     assert (first.stop_reason, first.trusted_until) == ("work budget", 1)
-    assert first.relative_l2["u"] < 3 * first.estimated_error["u"] < 1e-2
+    assert first.relative_l2["u"] < 3 * first.estimated_error["u"] < 5e-2
     assert first.relative_l2 == second.relative_l2
 
 

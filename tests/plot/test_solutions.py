@@ -244,8 +244,7 @@ def test_awkward_names_and_terms_without_an_exact_solution(quickly):
     for draw in (solution.plot, solution.plot_residual, solution.plot_history):
         assert pixels(draw()).min() < 0.5
     assert "c_$&lt;b&gt;" in solution._repr_html_()
-    with pytest.raises(pn.ProblemError, match="exact"):
-        solution.plot_error()
+    assert solution.plot_error().axes
     with pytest.raises(pn.ProblemError, match="another coordinate"):
         solution.animate()
 

@@ -45,7 +45,7 @@ def test_a_missing_condition_is_noticed_though_the_loss_is_tiny():
         solution = pn.solve(pn.Problem(domain, terms), steps=24)
     assert solution.history.loss[-1] < 1e-8
     assert solution.report.verdict != "converged"
-    assert "do not pin down u" in str(caught[-1].message)
+    assert "do not determine u near" in str(caught[-1].message)
 
 
 def test_a_field_that_is_zero_does_not_spoil_the_verdict():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -133,6 +133,19 @@ class Ansatz:
         }
         unknowns = {name: g.add(k, change.unknowns[name]) for name, k in self.unknowns.items()}
         return replace(self, fields=fields, unknowns=unknowns)
+
+    def towards(self, other: Ansatz, shares: Mapping[str, Node | float]) -> Ansatz:
+        """Each field and unknown moved by its share of the way to `other`. All are frozen."""
+
+        def moved(name: str, own: Node, goal: Node) -> Node:
+            return g.add(own, g.mul(shares[name], g.sub(goal, own)))
+
+        fields = {}
+        for name, f in self.fields.items():
+            parts = tuple(map(partial(moved, name), f.parts, other.fields[name].parts))
+            fields[name] = f._replace(parts=parts, inner=parts)
+        unknowns = {name: moved(name, k, other.unknowns[name]) for name, k in self.unknowns.items()}
+        return Ansatz(fields, unknowns, {})
 
     def substituted(self, replacements: Mapping[Node, Node]) -> Ansatz:
         def new(nodes: Sequence[Node]) -> tuple[Node, ...]:

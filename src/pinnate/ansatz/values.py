@@ -51,3 +51,8 @@ def rms(rows: np.ndarray) -> float:
     if not 0 < largest < np.inf:
         return largest
     return largest * float(np.sqrt(np.sum(np.abs(rows / largest) ** 2) / rows.shape[-1]))
+
+
+def spread(rows: np.ndarray) -> float:
+    """The same as `rms`, about the mean."""
+    return rms(rows - rows.mean(-1, keepdims=True))

@@ -17,12 +17,14 @@ _PACE = 0.3
 class Window(NamedTuple):
     """The solution up to the time `end`; inf for the last window.
 
-    If `ansatz` was corrected, `uncorrected` is what training left.
+    If `ansatz` was corrected, `uncorrected` is what training left. Each of the `twins` differs
+    from it as the true solution may.
     """
 
     end: float
     ansatz: Ansatz
     uncorrected: Ansatz | None = None
+    twins: tuple[Ansatz, ...] = ()
 
     @property
     def trained(self) -> Ansatz:
@@ -62,7 +64,7 @@ def continued(ansatz: Ansatz, task: Task) -> Ansatz | None:
 def joined(windows: Sequence[Window], task: Task) -> Ansatz:
     """One ansatz that is that of each window in its own time."""
     whole, time = windows[-1].ansatz, task.time
-    for end, ansatz, _ in reversed(windows[:-1]):
+    for end, ansatz, *_ in reversed(windows[:-1]):
         assert time is not None
         is_early = g.apply("le", coordinate_node(time.name), end)
         fields = {}

@@ -74,6 +74,9 @@ class ReportRecord:
     jumps: Figures = field(default_factory=dict)
     windows: int = 0
     trusted_until: float | None = None
+    largest_error: Figures = field(default_factory=dict)
+    largest_error_at: dict[str, Figures] = field(default_factory=dict)
+    undetermined: tuple[str, ...] = ()
 
 
 @dataclass
@@ -208,6 +211,7 @@ class AnsatzRecord:
 class WindowRecord(AnsatzRecord):
     end: float
     uncorrected: AnsatzRecord | None = None
+    twins: list[AnsatzRecord] | None = None
 
 
 @dataclass

@@ -24,6 +24,8 @@ from .space import Space
 
 #: Random loads for each part. The estimate of a mean square varies as 1 / √loads.
 _LOADS = 4
+#: A solution keeps so many twins. With fewer, a bar is too often short by chance.
+_TWINS = 4
 #: However small a cell is, its error at its own points counts as at least this share of an L2
 #: error. So a jump in the boundary values is closed in on, and a small hole gets its stress right.
 _POINTWISE = 1e-4
@@ -165,6 +167,29 @@ def estimate(
     total[:parts] += missing
     spread = np.sqrt((effects[:, :parts] / fields.references**2).sum(1)) * tails
     return np.sqrt(total), marks._replace(errors=np.hypot(marks.errors, spread))
+
+
+def likenesses(
+    loss: CellLoss,
+    model: TreeLinearization,
+    solve: linalg.Solver,
+    theta: np.ndarray,
+    residuals: np.ndarray,
+) -> np.ndarray:
+    """Changes of the weights, a row each, drawn from what `estimate` takes the error to be.
+
+    The roughest features stand in for those that are missing.
+    """
+    space, rng = loss.space, np.random.default_rng(0)
+    loads = _without_data(loss, residuals.copy()) * rng.choice([-1.0, 1.0], (_TWINS, loss.size))
+    changes = np.ascontiguousarray(solve(model.pull(loads).T).T)
+    for k, piece in enumerate(space.pieces):
+        if piece.axes:
+            own = spectrum(piece, space.weights(theta, k), model.balance.sizes.outputs[k])
+            noise = rng.choice([-1.0, 1.0], (_TWINS, piece.parts, piece.count)) * own.is_last
+            noise *= (own.tail * own.decay**2 / math.sqrt(np.count_nonzero(own.is_last)))[:, None]
+            space.weights(changes, k)[:] += piece.plain(noise)
+    return changes
 
 
 def roughness_of(

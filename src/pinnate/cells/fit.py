@@ -66,6 +66,8 @@ class Survey(NamedTuple):
     is_free: bool
     is_damped: bool
     marks: Marks
+    #: Changes of the weights, a row each, that are like the error.
+    likenesses: np.ndarray | None = None
 
 
 class Stepped(NamedTuple):
@@ -164,6 +166,8 @@ class Fit:
                 fields = fields if self.equations.is_linear and enough else Fields(loss, theta)
                 known = errors.influence_of(loss, model, solve, weighing.damping, fields)
                 survey = self._survey(model, known, fields, descent, first, weighing)
+                like = errors.likenesses(loss, model, solve, theta, descent.residuals)
+                survey = survey._replace(likenesses=like + descent.left)
         return Stepped(theta, descent.progress, losses, fields.overall, descent.solves, survey)
 
     def _moves(self, fields: Fields, change: np.ndarray) -> np.ndarray:
@@ -222,9 +226,11 @@ class Fit:
         names = np.array([name for own in self.space.layout.supports for name, _ in own.parts])
         accuracy = {}
         for name, graph in self.equations.ansatz.fields.items():
-            error, norm = (math.hypot(*x[names == name]) for x in (sizes, fields.norms))
+            error, norm, spread = (
+                math.hypot(*x[names == name]) for x in (sizes, fields.norms, fields.spreads)
+            )
             play = max(norm, graph.size) if is_free[names == name].any() else 0.0
-            accuracy[name] = Accuracy(max(error, _ROUNDING * norm), norm, graph.size, play)
+            accuracy[name] = Accuracy(max(error, _ROUNDING * norm), norm, graph.size, play, spread)
         return accuracy
 
     def _unknowns(self, theta: np.ndarray) -> Iterator[tuple[str, float, float]]:
@@ -248,6 +254,10 @@ class Fit:
             base.size if base else 0,
         )
         return replace(frozen_ansatz(self.equations, self.space, theta), tiling=tiling)
+
+    def twins(self, theta: np.ndarray, survey: Survey, doubt: float) -> tuple[Ansatz, ...]:
+        changes = () if survey.likenesses is None else doubt * survey.likenesses
+        return tuple(frozen_ansatz(self.equations, self.space, theta + own) for own in changes)
 
     def misfits(
         self, theta: np.ndarray, weighing: Weighing, rng: np.random.Generator

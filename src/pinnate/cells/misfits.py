@@ -57,7 +57,11 @@ def misfits_of(
                 is_finite = math.isfinite(size) and np.isfinite(losses).all()
                 where = place(site.inputs, int(losses.argmax()), " near ")
                 balanced = math.sqrt(losses.mean()) if is_finite else math.inf
-                found[term.name] = Misfit(size) if k in loss.data else Misfit(size, balanced, where)
+                means = local.outputs[: form.size][own].mean(1)
+                is_spread = term.region is not None and term.region.dimension and is_finite
+                mean = float(means[np.abs(means).argmax()]) if is_spread else 0.0
+                misfit = Misfit(size, balanced, where, mean)
+                found[term.name] = Misfit(size) if k in loss.data else misfit
     return {term.name: found[term.name] for term in loss.equations.task.residuals}
 
 

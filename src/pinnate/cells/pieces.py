@@ -84,6 +84,16 @@ class Piece:
         """Rows of `weights` for features that are orthonormal on the piece, smoothest first."""
         return weights if self.root is None else weights @ self.root.T
 
+    def plain(self, weights: np.ndarray) -> np.ndarray:
+        """The reverse of `orthonormal`, for any stack."""
+        from scipy.linalg import solve_triangular
+
+        if self.root is None:
+            return weights
+        return solve_triangular(self.root, weights.reshape(-1, self.count).T).T.reshape(
+            weights.shape
+        )
+
     def fitted(self, values: np.ndarray) -> np.ndarray:
         """The weights, a row for each part, that best give `values` at the nodes."""
         from scipy.linalg.blas import dtrsm

@@ -23,6 +23,8 @@ class Spectrum(NamedTuple):
     tail: np.ndarray
     decay: float
     shares: np.ndarray
+    #: By feature, whether it is one of them.
+    is_last: np.ndarray
 
 
 def spectrum(piece: Piece, weights: np.ndarray, sizes: np.ndarray) -> Spectrum:
@@ -39,7 +41,9 @@ def spectrum(piece: Piece, weights: np.ndarray, sizes: np.ndarray) -> Spectrum:
     powers = (basis.exponents(piece.degrees)[is_last] / np.maximum(piece.degrees, 1)) ** 2
     shares = relative[is_last] @ (powers / np.maximum(powers.sum(1, keepdims=True), 1e-300))
     tail, decay = np.sqrt(squares[:, is_last].sum(1)), rates.prod() ** (1 / len(rates))
-    return Spectrum(tail, float(decay), shares / shares.sum() if shares.any() else shares + 1)
+    return Spectrum(
+        tail, float(decay), shares / shares.sum() if shares.any() else shares + 1, is_last
+    )
 
 
 def rates(loss: CellLoss, found: Sequence[Local]) -> np.ndarray:

@@ -8,10 +8,12 @@ from typing import NamedTuple
 _ZERO_ERRORS, _ZERO_SHARE, _FAINT_SHARE = 30, 1e-4, 1e-7
 #: That the terms let a field move matters once it can move by this share of itself.
 _MOST_PLAY = 1e-2
+#: An estimate rests on a linearisation, which means nothing at this many times the variation.
+_BEYOND = 10
 
 
 class Accuracy(NamedTuple):
-    """Root mean squares for one field or unknown.
+    """Root mean squares for one field or unknown: `norm` about zero, and `spread` about its mean.
 
     `size` is what it was expected to vary by, and `play` how far the terms let it move.
     """
@@ -20,26 +22,33 @@ class Accuracy(NamedTuple):
     norm: float
     size: float
     play: float
+    spread: float = math.inf
+
+    def _is_nothing(self, amount: float) -> bool:
+        return amount <= min(_ZERO_ERRORS * self.error + self.play, _ZERO_SHARE * self.size)
+
+    @property
+    def variation(self) -> float:
+        return min(self.norm, self.spread)
 
     @property
     def is_zero(self) -> bool:
         """Whether the field cannot be told from zero."""
-        return self.norm <= min(_ZERO_ERRORS * self.error + self.play, _ZERO_SHARE * self.size)
+        return self._is_nothing(self.norm)
 
     @property
     def is_faint(self) -> bool:
-        """Whether it is zero as far as can be told, and yet not to many digits."""
-        return self.is_zero and self.norm > _FAINT_SHARE * self.size
+        """Whether it is constant as far as can be told, and yet not to many digits."""
+        return self._is_nothing(self.variation) and self.variation > _FAINT_SHARE * self.size
 
     @property
     def reference(self) -> float:
-        """What its error is relative to."""
-        return self.size if self.is_zero else self.norm
+        """What its error is judged against. So 293 K and a small rise is judged by the rise."""
+        return self.size if self._is_nothing(self.variation) else self.variation
 
     @property
     def relative(self) -> float:
-        relative = self.error / (self.reference or 1e-300)
-        return relative if math.isfinite(relative) else math.inf
+        return _ratio(self.error, self.reference)
 
     @property
     def is_loose(self) -> bool:
@@ -47,7 +56,18 @@ class Accuracy(NamedTuple):
 
     @property
     def reported(self) -> float:
-        """The relative error; for a field that is zero, the error itself."""
+        """The error relative to the norm; for a field that is zero, the error itself.
+
+        It is inf where the estimate cannot tell.
+        """
+        whole = self.size if self.is_zero else self.norm
         if self.is_loose:
-            return max(self.relative, min(self.play / self.reference, 1.0))
-        return self.error if self.is_zero else self.relative
+            return max(_ratio(self.error, whole), min(_ratio(self.play, whole), 1.0))
+        if self.relative > _BEYOND:
+            return math.inf
+        return self.error if self.is_zero else _ratio(self.error, whole)
+
+
+def _ratio(part: float, whole: float) -> float:
+    ratio = part / (whole or 1e-300)
+    return ratio if math.isfinite(ratio) else math.inf

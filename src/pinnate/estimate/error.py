@@ -17,7 +17,7 @@ from .. import graph as g
 from ..ad.derive import push_forward
 from ..ansatz import Ansatz
 from ..ansatz.building import supplemented, widened
-from ..ansatz.values import Points, compiled, field_values, held_out, rms
+from ..ansatz.values import Points, compiled, field_values, held_out, rms, spread
 from ..backends.base import Array
 from ..expr import coordinate_node
 from ..loss import Loss
@@ -65,6 +65,11 @@ class Estimate(NamedTuple):
     stderr: Mapping[str, float]
     unexplained: float
     change: Ansatz
+
+    def twin(self, ansatz: Ansatz) -> Ansatz:
+        """`ansatz` with its change, and with the margin for what that leaves unexplained."""
+        frozen, margin = ansatz.frozen(), 1 / max(1 - self.unexplained, _LEAST_EXPLAINED)
+        return frozen.towards(frozen.plus(self.change), dict.fromkeys(self.accuracy, margin))
 
     @property
     def worst(self) -> float:
@@ -168,7 +173,8 @@ def _solve_for_error(
     def sizes(of: Ansatz) -> dict[str, float]:
         return {name: rms(field_values(of, name, own)) for name, own in points.items()}
 
-    norms = sizes(ansatz)
+    found = {name: field_values(ansatz, name, own) for name, own in points.items()}
+    norms, spreads = ({name: f(own) for name, own in found.items()} for f in (rms, spread))
     loss.redraw(theta, rng)
     model = loss.linearize(theta, precise=True, basis=near)
     if not math.isfinite(norm(model.residuals) + model.largest):
@@ -202,7 +208,7 @@ def _solve_for_error(
         error = max(errors[name] / max(1 - unexplained, _LEAST_EXPLAINED), _ROUNDING * norms[name])
         is_free = gains[name] * loss.trust > _LOOSE * field.size
         play = gains[name] * max(before, _LEAST_RESIDUAL) if is_free else 0.0
-        accuracy[name] = Accuracy(error, norms[name], field.size, play)
+        accuracy[name] = Accuracy(error, norms[name], field.size, play, spreads[name])
     for name, slope in slopes.items():
         # A move within the noise of the data is no error of training.
         move = abs(float(slope @ steps[best])) - (stderr[name] if stderr[name] > 0 else 0.0)

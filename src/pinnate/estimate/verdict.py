@@ -23,6 +23,12 @@ _SMALL_RESIDUAL, _LARGE_RESIDUAL = 1e-3, 0.1
 _SMALL_ON_CELLS = 3e-2
 #: Just after a jump, a wall's condition is met only once the cells can hold its layer.
 _SMALL_IN_MARCH = 8e-2
+#: A field that is this many times what it varies by is said to be judged by that.
+_OFFSET = 3
+#: A residual whose mean is this share of its size is no noise; unless, balanced, it is rounding.
+_COHERENT, _ROUNDING = 0.5, 1e-13
+#: Terms that disagree by less than this error do so only in the last digits of their constants.
+_HARMLESS = 1e-7
 #: Noise does not put data this many sigmas from the fit on average.
 _MOST_SIGMAS = 5
 #: Without sigmas, a fit is doubted if it leaves this share of the spread of more than a few values.
@@ -87,6 +93,7 @@ class Judgement(NamedTuple):
     notes: tuple[str, ...]
     residuals: dict[str, float]
     estimated_error: dict[str, float]
+    undetermined: tuple[str, ...]
 
 
 def backend_of(names: set[str]) -> str:
@@ -115,7 +122,11 @@ def _pooled(shares: Sequence[float], values: Sequence[float]) -> float:
 
 def _accuracy(outcomes: Sequence[Outcome], name: str) -> Accuracy:
     columns = zip(*[o.accuracy[name] for o in outcomes], strict=True)
-    return Accuracy(*[_pooled([o.share for o in outcomes], column) for column in columns])
+    shares, own = [o.share for o in outcomes], [o.accuracy[name] for o in outcomes]
+    whole = Accuracy(*[_pooled(shares, column) for column in columns])
+    levels = np.sqrt([x.norm**2 - x.variation**2 for x in own])
+    between = levels - np.average(levels, weights=shares)
+    return whole._replace(spread=math.hypot(whole.spread, _pooled(shares, between.tolist())))
 
 
 def _residual(outcomes: Sequence[Outcome], name: str) -> float:
@@ -139,6 +150,12 @@ def _doubts(task: Task, accuracy: dict[str, Accuracy], last: Outcome) -> Iterato
         )
     elif free:
         yield f"The terms do not determine the unknown {free[0]}. Add data or a condition for it."
+    elif task.gaps:
+        for gap in task.gaps:
+            yield (
+                f"The terms do not determine {', '.join(gap.names)} {gap.where}. Add a condition "
+                "there, or data close by."
+            )
     elif loose := [name for name, own in accuracy.items() if own.is_loose]:
         yield (
             f"The terms do not pin down {', '.join(loose)}: other functions fit them as well. Look "
@@ -146,9 +163,10 @@ def _doubts(task: Task, accuracy: dict[str, Accuracy], last: Outcome) -> Iterato
             "too little data."
         )
     elif faint := [name for name in names if accuracy[name].is_faint]:
+        own = accuracy[faint[0]]
         yield (
-            f"{faint[0]} cannot be told from zero: it is about {accuracy[faint[0]].norm:.0e}, and "
-            "so may its error be. If that matters, train for longer."
+            f"{faint[0]} cannot be told from {'zero' if own.is_zero else 'a constant'}: it varies "
+            f"by about {own.variation:.0e}, and so may its error. If that matters, train longer."
         )
     for term in task.residuals:
         if term.columns:
@@ -191,33 +209,68 @@ def _doubts_of_march(clock: str, reach: Reach) -> Iterator[str]:
         yield f"It can be trusted until {clock} = {reach.trusted:.4g}."
 
 
+def _conflict(task: Task, last: Outcome) -> str:
+    """Cells hold the mean of each row, so one that is off all over shows there is no solution."""
+    if last.error < _HARMLESS or any(term.kind != "equation" for term in task.residuals):
+        return ""
+    for term in sorted(task.residuals, key=task.is_interior, reverse=True):
+        own = last.misfits.get(term.name)
+        if (
+            own
+            and term.region
+            and own.balanced > _ROUNDING
+            and abs(own.mean) > _COHERENT * own.size
+        ):
+            return (
+                f"The problem has no solution: its terms contradict each other. The two sides of "
+                f"{task.described(term.name)} differ by {own.mean:.2g} on average, which is an "
+                f"imbalance of {own.mean * term.region.measure:.2g} in all. Check that what the "
+                "sources put in can leave, and that the conditions agree."
+            )
+    return ""
+
+
+def _error_in_words(accuracy: Mapping[str, Accuracy]) -> str:
+    held = {name: own for name, own in accuracy.items() if not own.is_loose}
+    name, own = max(held.items(), key=lambda pair: pair[1].relative)
+    if own.reference < own.norm / _OFFSET:
+        return f"The estimated error of {name} is {own.relative:.1e} of what it varies by."
+    return f"The estimated relative error is {own.relative:.1e}."
+
+
 def judge(task: Task, outcomes: Sequence[Outcome], tolerance: float, advice: str) -> Judgement:
     """`advice` says what to try if the error is above the `tolerance`, or is not small."""
     accuracy = {name: _accuracy(outcomes, name) for name in outcomes[0].accuracy}
     misfits = [pair for o in outcomes for pair in o.misfits.items()]
-    term, (_, residual, where) = max(misfits, key=lambda pair: pair[1].balanced)
+    term, (_, residual, where, _) = max(misfits, key=lambda pair: pair[1].balanced)
     error = max((own.relative for own in accuracy.values() if not own.is_loose), default=0.0)
     notes = list(_doubts(task, accuracy, outcomes[-1]))
     reach = outcomes[-1].reach
     small = _SMALL_IN_MARCH if reach else _SMALL_ON_CELLS if outcomes[-1].jumps else _SMALL_RESIDUAL
     notes += _doubts_of_march(task.time.name, reach) if reach and task.time else []
-    if reach and reach.blows_up:
+    if conflict := _conflict(task, outcomes[-1]):
+        notes = [conflict]
+    elif reach and reach.blows_up:
         notes.append("Check the equations, or end the Time before that.")
     elif math.isinf(residual):
         notes = [f"The term {term!r} is not finite{where}. {NOT_FINITE_CURE}"]
     elif error > min(tolerance, CONVERGED) or residual > small:
-        note = (
-            f"The estimated relative error is {error:.1e}." if error else "The terms are not met."
-        )
+        note = _error_in_words(accuracy) if error else "The terms are not met."
         if residual:
-            note += f" The residual is largest in {term!r}{where}."
+            note += f" The residual is largest in {task.described(term)}{where}."
         if barred := [o.undefined for o in outcomes if o.undefined]:
             note += f" Steps were turned back where {barred[0]!r} is NaN. {NOT_FINITE_CURE}"
         notes.append(f"{note} {advice}")
-    has_failed = error > _FAILED or residual > _LARGE_RESIDUAL
+    open_ = {name for gap in task.gaps for name in gap.names}
+    has_failed = bool(conflict) or error > _FAILED or residual > _LARGE_RESIDUAL
     return Judgement(
         Verdict.FAILED if has_failed else Verdict.DOUBTFUL if notes else Verdict.CONVERGED,
         tuple(notes),
         {name: _residual(outcomes, name) for name in dict(misfits)},
         {name: accuracy[name].reported for name in task.fields},
+        tuple(
+            x
+            for x, own in accuracy.items()
+            if own.is_loose or x in open_ or math.isinf(outcomes[-1].stderr.get(x, 0))
+        ),
     )

@@ -25,11 +25,13 @@ class Misfit(NamedTuple):
 
     `size` is the root mean square in the term's own units, or the value of an energy. `balanced` is
     the same free of units, and is 0 for a term that need not vanish. It is largest `where`.
+    Cells give the largest `mean` of its rows too.
     """
 
     size: float
     balanced: float = 0.0
     where: str = ""
+    mean: float = 0.0
 
 
 class LossTerm(Protocol):

@@ -10,24 +10,32 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .. import graph as g
 from ..ansatz import Ansatz
 from ..ansatz.values import Points, compiled, values
+from ..cells.graphs import taken
+from ..expr import coordinate_node
 from ..geometry import Region
+from ..graph import Node
 from .evolution import Evolution
-from .record import Stretch, bounds_of
+from .record import Stretch, bounds_of, window_at
 
 #: Errors are followed through so many equal parts of the time, and marches are compared at so many
 #: points.
 _BINS, _POINTS = 128, 4096
 #: An error need not shrink in step with those of the windows, so it is taken to be this many times
 #: that.
-_MARGIN = 3.0
+_MARGIN = 1.5
 #: Early errors of the coarser march below this share of all of them say nothing of that.
 _NEGLIGIBLE = 1e-3
 #: If its windows' errors are not below this share of the other's, they are taken to add up.
 _NO_GAIN = 0.5
 #: From this relative error on, an error no longer grows as a small one would.
 _SATURATED = 0.1
+#: A difference says nothing of an error that is more than this many times larger.
+_MOST_SHARE = 1e6
+#: A difference has another shape than the error, so at one point it counts this many times more.
+_UNLIKE = 2.0
 #: A solution is trusted for as long as its relative error is below this.
 _TRUSTED = 1e-2
 #: Two marches that stop within this share of each other's time have met the same thing.
@@ -180,6 +188,20 @@ def errors_of(evolution: Evolution, fine: Course, coarse: Course, floors: np.nda
         else:
             errors[lost:] = np.where(known[lost:, None], differences[lost:], fine.sizes)
     return np.maximum(errors, fine.local)
+
+
+@np.errstate(all="ignore")
+def shares_of(
+    evolution: Evolution, fine: Course, other: Course, errors: np.ndarray
+) -> dict[str, Node]:
+    """By field, as a function of time: its `errors` over its difference from the `other` march."""
+    shares = np.nan_to_num(_UNLIKE * errors / _differences(evolution, fine, other), nan=1.0).clip(
+        0, _MOST_SHARE
+    )
+    index = window_at(_edges(evolution), g.mul(evolution.sign, coordinate_node(evolution.clock)))
+    return {
+        name: taken(own, index) for name, own in zip(evolution.task.fields, shares.T, strict=True)
+    }
 
 
 def trusted_until(

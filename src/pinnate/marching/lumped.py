@@ -142,7 +142,13 @@ class Lumped:
         self._drift = self._drifted(front, step, solver, noise)
         drift = np.minimum(self.sizes(front, self._drift[0]), sizes)
         norms = np.hypot.reduce(modes / np.sqrt(2 * np.arange(len(modes)) + 1)[:, None])
-        return Attempt(increments, float((errors / allowed).max()), errors + drift, norms, sizes)
+        return Attempt(
+            increments,
+            float((errors / allowed).max()),
+            errors / step.rule.peak + drift,
+            norms,
+            sizes,
+        )
 
     def _allowed(
         self, front: Front, sizes: np.ndarray, noise: np.ndarray, tolerance: float

@@ -29,6 +29,11 @@ class Radau(NamedTuple):
     rate: float
 
     @property
+    def peak(self) -> float:
+        """How many times its root mean square the first missing mode is at the window's ends."""
+        return (2 * len(self.nodes) + 3) ** 0.5
+
+    @property
     def weights(self) -> np.ndarray:
         """Those of the stages in a mean over the window."""
         return self.to_free_modes[0]

@@ -58,7 +58,7 @@ def bounds_of(stretches: Sequence[Stretch]) -> np.ndarray:
     return np.concatenate([stretches[0].bounds[:1], *[own.bounds[1:] for own in stretches]])
 
 
-def _window_at(bounds: np.ndarray, time: Node) -> Node:
+def window_at(bounds: np.ndarray, time: Node) -> Node:
     """Its index. A window holds its end and not its start."""
     depth, index = (len(bounds) - 2).bit_length(), g.constant(0)
     starts = np.full(2**depth, np.finfo(float).max)
@@ -101,7 +101,7 @@ def ansatz_from(
 ) -> Ansatz:
     """The fields of a march whose `stretches` fill the time. Without space it has no `layout`."""
     bounds, time = bounds_of(stretches), g.mul(evolution.sign, coordinate_node(evolution.clock))
-    window = _window_at(bounds, time)
+    window = window_at(bounds, time)
     since = g.sub(time, taken(bounds[:-1], window))
     share = g.sub(g.div(since, taken(np.diff(bounds) / 2, window)), 1.0)
     modes = np.concatenate([own.modes.reshape(-1, own.modes.shape[2]) for own in stretches])

@@ -242,7 +242,7 @@ class Tiled:
         self._verdict = _Verdict(
             ratio, marks, weights[later], ratio * tolerance, alone > 1, is_rough
         )
-        total = np.sqrt(temporal**2 + spatial**2 + noise**2)
+        total = np.sqrt((temporal / step.rule.peak) ** 2 + spatial**2 + noise**2)
         is_free = gauge.by_field(np.where(corrector.is_free, 1.0, 0.0)) > 0
         sizes = gauge.variations(weights)
         is_rough &= demand.is_fresh

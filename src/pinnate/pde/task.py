@@ -1,8 +1,11 @@
 """What training may see of a problem. The exact solution is not part of it."""
 
+import dataclasses
 import math
+import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +22,17 @@ NOISE = 1e5
 _MOST_NAMED = 8
 
 
+#: A message quotes this many letters of a term.
+_LONGEST_TEXT = 70
+
+
+class Gap(NamedTuple):
+    """Fields that the statement leaves undetermined, and in words `where` and why."""
+
+    names: tuple[str, ...]
+    where: str
+
+
 @dataclass(frozen=True)
 class Task:
     domain: Region
@@ -30,6 +44,14 @@ class Task:
     quadrature_level: int = 0
     #: Whether an equation or a condition seems to be missing.
     lacks_terms: bool = False
+    gaps: tuple[Gap, ...] = ()
+    #: By name, each term as it was written.
+    texts: Mapping[str, str] = dataclasses.field(default_factory=dict)
+
+    def described(self, term: str) -> str:
+        """How a message names a term."""
+        text = textwrap.shorten(self.texts.get(term, ""), _LONGEST_TEXT, placeholder=" ...")
+        return f"{term!r} [{text}]" if text else repr(term)
 
     @property
     def time(self) -> Axis | None:

@@ -15,6 +15,9 @@ from ..pde.exact import Exact
 from ..pde.symbols import readings
 from .report import History, Report
 
+#: A rule may err by this share of the solution's error, within this range.
+_RULE_SHARE, _RULE_RANGE = 0.1, (1e-13, 1e-7)
+
 
 @dataclass(frozen=True)
 class Contents:
@@ -28,6 +31,20 @@ class Contents:
     @cached_property
     def ansatz(self) -> Ansatz:
         return joined(self.windows, self.task)
+
+    @cached_property
+    def twins(self) -> list[Ansatz]:
+        """Over the whole time."""
+        each = zip(*[own.twins for own in self.windows], strict=False)
+        return [
+            joined(list(map(Window, [own.end for own in self.windows], x)), self.task) for x in each
+        ]
+
+    @property
+    def tolerance(self) -> float:
+        """The relative error at which that of an integral's rule no longer matters."""
+        errors = [own for own in self.report.estimated_error.values() if own > 0]
+        return min(max(_RULE_SHARE * min(errors, default=0.0), _RULE_RANGE[0]), _RULE_RANGE[1])
 
     def missing(self, kind: str, name: object) -> ProblemError:
         known = ", ".join([*self.task.fields, *self.report.unknowns])

@@ -14,6 +14,7 @@ from ..expr import Expr, keyword_points, vector
 from ..pde import expand
 from ..plot.quantity import Choices, Quantity, checked_choices
 from . import quantities
+from .bars import bars_of
 from .contents import Contents
 
 if TYPE_CHECKING:
@@ -42,9 +43,10 @@ def plot(self: Solution, e: Any = None, /, ax: Any = None, **fixed: Any) -> Figu
 
 
 def plot_error(self: Solution, e: Any = None, /, ax: Any = None, **fixed: Any) -> Figure:
-    """A figure of each field minus its exact solution, or of the field `e` only.
+    """A figure of each field's error, or of that of `e` only.
 
-    It needs the problem's `exact`. The other arguments are those of `plot`.
+    That is the field minus its `exact` solution, if the problem has one; and otherwise, or for any
+    other expression, the estimate of `error`. The other arguments are those of `plot`.
 
     >>> import pinnate as pn
     >>> solution = pn.solve(pn.problems.get("heat"), steps=20)
@@ -54,15 +56,10 @@ def plot_error(self: Solution, e: Any = None, /, ax: Any = None, **fixed: Any) -
     from ..plot.figures import draw_quantities
 
     e, ax, choices = _arguments(self._contents, e, ax, fixed)
-    known = list(self._contents.exact)
-    names = known if e is None else [getattr(one, "name", one) for one in _listed(e)]
-    if not names or not all(isinstance(name, str) and name in known for name in names):
-        raise ProblemError(
-            f"plot_error needs a field whose exact solution is known, and that holds for "
-            f"{', '.join(known) or 'none'}. Give it as Problem(..., exact={{u: ...}}), or look "
-            "at plot_residual(), which needs none."
-        )
-    found = [_error(self._contents, name) for name in names]
+    known = self.fields if self._contents.twins else self._contents.exact or self.fields
+    found = [_error(self._contents, own) for own in (known if e is None else _listed(e))]
+    if not found:
+        raise ProblemError("There is no field to draw. The unknowns are in solution.report.")
     return draw_quantities(found, choices, ax, _title(self._contents))
 
 
@@ -192,18 +189,30 @@ def _arguments(
     return leading[0], leading[1], checked_choices(fixed, axes)
 
 
-def _error(contents: Contents, name: str) -> Quantity:
-    from ..plot.style import symbol
+def _label(contents: Contents, e: Any) -> str:
+    from ..plot.style import formula, plain, symbol
 
-    nodes = quantities.field_nodes(contents.task, name)
-    field = quantities.of_nodes(contents.task, contents.ansatz, symbol(name), nodes)
-    return quantities.of_error(field, contents.exact[name], len(nodes) == 2)
+    if getattr(e, "name", None) in contents.task.fields:
+        return symbol(e.name)
+    return formula(e._repr_latex_().strip("$"), str(e)) if isinstance(e, Expr) else plain(str(e))
+
+
+def _error(contents: Contents, e: Any) -> Quantity:
+    e, axes = contents.expression(e), contents.task.domain.axes
+    _, is_complex, nodes = expand(e, axes)
+    contents.require_known(e, nodes, [axis.name for axis in axes])
+    field = quantities.of_nodes(contents.task, contents.ansatz, _label(contents, e), nodes)
+    if (name := getattr(e, "name", "")) in contents.exact:
+        return quantities.of_error(field, contents.exact[name], is_complex)
+    return replace(
+        field,
+        label=f"estimated error of {field.label}",
+        values=lambda points: np.hypot.reduce(bars_of(contents, nodes, points))[None],
+    )
 
 
 def _quantities(contents: Contents, e: Any, choices: Choices, flow: bool) -> list[Quantity]:
     """Those of `e`; by default the fields and, with `flow`, the streamlines of a velocity."""
-    from ..plot.style import formula, plain, symbol
-
     task = contents.task
     axes = task.domain.axes
     plane = len([axis for axis in axes if axis.kind == "space" and axis.name not in choices])
@@ -216,13 +225,9 @@ def _quantities(contents: Contents, e: Any, choices: Choices, flow: bool) -> lis
     for one in map(contents.expression, wanted):
         expanded = expand(one, axes)
         contents.require_known(one, expanded.nodes, [axis.name for axis in axes])
-        if getattr(one, "name", None) in task.fields:
-            label = symbol(one.name)
-        elif isinstance(one, Expr):
-            label = formula(one._repr_latex_().strip("$"), str(one))
-        else:
-            label = plain(str(one))
-        found += quantities.of_expression(task, contents.ansatz, label, expanded, plane)
+        found += quantities.of_expression(
+            task, contents.ansatz, _label(contents, one), expanded, plane
+        )
     return found
 
 
@@ -243,9 +248,10 @@ def _listed(e: Any) -> list[Any]:
 def pictures_of(solution: Solution) -> dict[str, Callable[[], Figure]]:
     """The pictures that the solution has, by name, each as the method that draws it."""
     task = solution._contents.task
+    has_errors = task.fields and (solution._contents.twins or solution._contents.exact)
     pictures: list[tuple[str, Any, Callable[[], Figure]]] = [
         ("solution", task.fields, solution.plot),
-        ("error", solution._contents.exact, solution.plot_error),
+        ("error", has_errors, solution.plot_error),
         ("residual", any(t.kind != "minimize" for t in task.residuals), solution.plot_residual),
         ("cells", solution._contents.ansatz.tiling, solution.plot_cells),
         ("history", len(solution.history), solution.plot_history),

@@ -18,6 +18,10 @@ from ..pde.residuals import Expanded
 from ..pde.symbols import readings
 from ..pde.task import Task, draw_inputs
 from ..plot.quantity import Measurements, Points, Quantity
+from .integrals import Evaluation
+
+#: No picture shows a smaller relative error of an integral than this.
+_DRAWN = 1e-4
 
 
 def measured_places(term: Residual, axes: Sequence[Axis]) -> dict[str, np.ndarray]:
@@ -28,11 +32,15 @@ def measured_places(term: Residual, axes: Sequence[Axis]) -> dict[str, np.ndarra
 def of_nodes(task: Task, ansatz: Ansatz, label: str, nodes: Sequence[g.Node]) -> Quantity:
     """A row for each graph, over the region where all the fields that they read live."""
     function = compiled(ansatz, nodes)
+
+    def at(points: Points) -> np.ndarray:
+        if function.integrals:
+            return Evaluation(ansatz, nodes, points, _DRAWN).values()
+        return values(function, ansatz, points)
+
     read = names_read(nodes)
     names = tuple(axis.name for axis in task.domain.axes if axis.name in read)
-    return Quantity(
-        label, _home(task, nodes), names, lambda points: values(function, ansatz, points)
-    )
+    return Quantity(label, _home(task, nodes), names, at)
 
 
 def mapped(quantity: Quantity, function: Callable[[np.ndarray], np.ndarray]) -> Quantity:

@@ -21,6 +21,8 @@ class Report:
     "global", "cells", "global and cells" or "marched", with so many `weights` and `cells`. `jumps`
     holds the root mean square of each field's jumps between cells. A march has so many `windows`,
     with at most that many cells in one, and is within 1% up to the time `trusted_until`.
+    `largest_error` is the largest estimated error of each field at one point, which is
+    `largest_error_at`. `undetermined` names the fields and unknowns that the terms leave free.
     """
 
     verdict: str
@@ -41,10 +43,16 @@ class Report:
     jumps: dict[str, float] = field(default_factory=dict)
     windows: int = 0
     trusted_until: float | None = None
+    largest_error: dict[str, float] = field(default_factory=dict)
+    largest_error_at: dict[str, dict[str, float]] = field(default_factory=dict)
+    undetermined: tuple[str, ...] = ()
 
     def _lines(self) -> Iterator[tuple[str, str]]:
         for name, error in self.estimated_error.items():
             text = f"estimated error {error:.1e}"
+            if name in self.largest_error:
+                place = ", ".join(f"{x} = {v:.3g}" for x, v in self.largest_error_at[name].items())
+                text += f", at most about {self.largest_error[name]:.1e} (at {place})"
             if name in self.relative_l2:
                 text += f", relative L2 error {self.relative_l2[name]:.1e}"
                 text += f", max error {self.max_error[name]:.1e}"

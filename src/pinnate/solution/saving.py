@@ -30,9 +30,12 @@ def document_of(contents: Contents) -> dict[str, Any]:
     writer = GraphWriter({w: x for ansatz in ansatzes for w, x in ansatz.weights.items()})
     windows = [
         schema.WindowRecord(
-            **vars(_ansatz_record(own)), end=end, uncorrected=_ansatz_record(u) if u else None
+            **vars(_ansatz_record(own)),
+            end=end,
+            uncorrected=_ansatz_record(u) if u else None,
+            twins=list(map(_ansatz_record, twins)),
         )
-        for end, own, u in contents.windows
+        for end, own, u, twins in contents.windows
     ]
     report = schema.ReportRecord(**vars(contents.report))
     history = schema.HistoryRecord(**vars(contents.history))
@@ -105,6 +108,7 @@ def contents_of(document: Mapping[str, Any]) -> Contents:
     task = Task(domain, reader.fields, regions, unknowns, terms)
     report, history = Report(**vars(record.report)), History(**vars(record.history))
     is_whole = report.unknowns.keys() == report.stderr.keys() == unknowns.keys()
+    is_whole &= report.largest_error.keys() == report.largest_error_at.keys()
     require(
         is_whole and report.relative_l2.keys() == report.max_error.keys(), "the report has gaps"
     )
@@ -195,6 +199,7 @@ def _windows(
             r.end,
             _ansatz(r, task, reader),
             _ansatz(r.uncorrected, task, reader) if r.uncorrected else None,
+            tuple(_ansatz(own, task, reader) for own in r.twins or ()),
         )
         for r in records
     ]

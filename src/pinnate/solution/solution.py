@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from .. import graph as g
-from ..ansatz import values
 from ..archive import read_archive, reading, write_archive
 from ..errors import ProblemError, warn
 from ..expr import Expr, coordinate_node, coordinates, keyword_points
@@ -14,9 +13,11 @@ from ..files import PathLike
 from ..pde import Unknown, expand
 from ..pde.symbols import readings
 from . import pictures
+from .bars import bars_of
 from .contents import Contents
 from .exact import archivable
 from .export import export
+from .integrals import Evaluation
 from .saving import KIND, contents_of, document_of
 
 
@@ -53,15 +54,54 @@ class Solution:
 
         The axes of a vector or a tensor come last.
         """
-        given = self._points(keyword_points(points, keywords))
+        nodes, flat, shape, is_complex = self._expanded(
+            self._contents.expression(e), keyword_points(points, keywords)
+        )
+        evaluation = Evaluation(self._contents.ansatz, nodes, flat, self._contents.tolerance)
+        found, errors = evaluation.with_errors()
+        if evaluation.is_rough:
+            warn(
+                f"An integral in {e} is too rough to settle, and may be off by "
+                f"{np.nanmax(errors):.1e}. Look for a singularity in it, or give fewer points."
+            )
+        found = np.ascontiguousarray(found.T)
+        return (found.view(complex) if is_complex else found).reshape(shape)
+
+    def error(
+        self, e: Any, points: Mapping[str, Any] | None = None, /, **keywords: Any
+    ) -> np.ndarray:
+        """The estimated absolute error of `solution(e, ...)`, for any expression or name.
+
+        It is numerical: the noise of data is in `stderr`. It is inf for what the terms do not
+        determine.
+
+        >>> import pinnate as pn
+        >>> solution = pn.solve(pn.problems.get("heat"), tolerance=1e-5)
+        >>> u, x = solution.fields["u"], solution.coords["x"]
+        >>> bool(solution.error(u.d(x), x=0, t=0.5) < 1e-3)
+        True
+        """
+        contents = self._contents
+        e = (
+            contents.task.unknowns.get(e)
+            if isinstance(e, str) and e in contents.task.unknowns
+            else contents.expression(e)
+        )
+        nodes, flat, shape, is_complex = self._expanded(e, keyword_points(points, keywords))
+        bars = bars_of(contents, nodes, flat)
+        return (np.hypot(bars[::2], bars[1::2]) if is_complex else bars).T.reshape(shape)
+
+    def _expanded(
+        self, e: Any, points: Mapping[str, Any]
+    ) -> tuple[Sequence[g.Node], dict[str, np.ndarray], tuple[int, ...], bool]:
+        """Its real graphs, the flat points, the result's shape, and whether that is complex."""
+        given = self._points(points)
         shape = np.broadcast_shapes(*[x.shape for x in given.values()])
         flat = {name: np.broadcast_to(x, shape).ravel() for name, x in given.items()}
-        own_shape, is_complex, nodes = expand(self._contents.expression(e), self._axes)
+        own_shape, is_complex, nodes = expand(e, self._axes)
         self._contents.require_known(e, nodes, flat)
         self._warn_outside(nodes, flat)
-        ansatz = self._contents.ansatz
-        found = np.ascontiguousarray(values.values(values.compiled(ansatz, nodes), ansatz, flat).T)
-        return (found.view(complex) if is_complex else found).reshape(shape + own_shape)
+        return nodes, flat, shape + own_shape, is_complex
 
     def __getitem__(self, unknown: Unknown | str) -> float:
         """The value of an unknown."""
@@ -77,11 +117,11 @@ class Solution:
         The usual suffix is ".pinn". A file at `path` is replaced only once the new one is whole.
 
         >>> import pathlib, tempfile, pinnate as pn
-        >>> solution = pn.solve(pn.problems.get("heat"), steps=16)
+        >>> solution = pn.solve(pn.problems.get("heat"), steps=2)
         >>> with tempfile.TemporaryDirectory() as folder:
         ...     solution.save(pathlib.Path(folder, "heat.pinn"))
         ...     pn.load(pathlib.Path(folder, "heat.pinn")).report.steps
-        16
+        2
         """
         write_archive(path, KIND, document_of(archivable(self._contents)))
 
@@ -171,7 +211,7 @@ def load(path: PathLike) -> Solution:
     >>> import pathlib, tempfile, pinnate as pn
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     path = pathlib.Path(folder, "heat.pinn")
-    ...     pn.solve(pn.problems.get("heat"), steps=16).save(path)
+    ...     pn.solve(pn.problems.get("heat"), steps=2).save(path)
     ...     solution = pn.load(path)
     >>> u, x = solution.fields["u"], solution.coords["x"]
     >>> solution(u.d(x), x=[0.25, 0.5], t=0).shape

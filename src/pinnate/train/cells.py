@@ -185,8 +185,10 @@ class CellTrainer:
         fit, theta, losses = self._fit_of(now, kept.cells), kept.theta, kept.losses
         misfits, jumps = fit.misfits(theta, kept.weighing, rng)
         accuracy = dict.fromkeys([*task.fields, *task.unknowns], Accuracy(math.inf, 1.0, 1.0, 0.0))
-        stderr = dict.fromkeys(task.unknowns, math.nan)
-        if best:
+        stderr, twins = dict.fromkeys(task.unknowns, math.nan), tuple[Ansatz, ...]()
+        if best is None:  # what has not settled says nothing of the terms
+            misfits = {name: own._replace(mean=0.0) for name, own in misfits.items()}
+        else:
             seen = math.sqrt(sum(losses[name] for name, own in misfits.items() if own.balanced))
             unseen = max(own.balanced for own in misfits.values()) - _UNSEEN * seen
             doubt = max(best.doubt, unseen / (best.survey.error or 1e-300))
@@ -194,11 +196,13 @@ class CellTrainer:
                 name: own._replace(error=doubt * own.error)
                 for name, own in best.survey.accuracy.items()
             }
-            stderr = dict(best.survey.stderr)
+            stderr, twins = dict(best.survey.stderr), fit.twins(theta, best.survey, doubt)
         backend = backend_of({own.form.kernel.backend for own in fit.equations.rows})
         outcome = Outcome(1.0, backend, misfits, accuracy, stderr, None, jumps)
         assert now.stop is not None
-        window = Window(math.inf, fit.ansatz(theta, best.survey.marks if best else None))
+        window = Window(
+            math.inf, fit.ansatz(theta, best.survey.marks if best else None), twins=twins
+        )
         finished = Finished(
             window, self._machine.ranks.agree(outcome), sum(losses.values()), losses, now.stop
         )

@@ -10,6 +10,7 @@ from ..estimate.verdict import Outcome, Verdict, judge
 from ..pde import Task
 from ..problem import Problem
 from ..solution import History, Report
+from ..solution.bars import largest_errors
 from ..solution.contents import Contents
 from ..solution.exact import Comparison
 from .budget import Budget, Stop
@@ -23,7 +24,10 @@ _UNFINISHED = "This solve had not ended. Repeat the call, with the same checkpoi
 
 
 def _advice(stop: Stop, task: Task, settings: Settings) -> str:
-    if stop in (Stop.STALLED, Stop.ROUNDING, Stop.NOT_FINITE):
+    is_stalled = stop in (Stop.STALLED, Stop.ROUNDING, Stop.NOT_FINITE)
+    if is_stalled and any(term.kind == "data" for term in task.residuals):
+        cures = ["sigma= for the noise of the data", "more data", "better guesses"]
+    elif is_stalled:
         cures = ["another seed=", "a check that the terms agree with each other"]
     elif stop is Stop.MEMORY:
         cures = ["a machine with more memory"]
@@ -31,8 +35,8 @@ def _advice(stop: Stop, task: Task, settings: Settings) -> str:
         cures = ["a larger budget (seconds= or steps=)"]
     if settings.method().network is not None or settings.points is not None or settings.optimizer:
         cures.append("the default network, points and optimizer")
-    if not obstacle(task):
-        cures.append("more windows=")
+    if settings.windows and not obstacle(task):
+        cures.append("no windows=")
     return f"Try {', '.join(cures)}, or start= from the solution of an easier case."
 
 
@@ -79,6 +83,7 @@ def concluded(
     for fault in comparison.faults:
         warn(fault)
     relative, largest = comparison.errors(contents.ansatz)
+    local, places = largest_errors(contents)
     report = replace(
         contents.report,
         verdict=found.verdict.value,
@@ -90,6 +95,9 @@ def concluded(
         relative_l2=relative,
         max_error=largest,
         stderr=dict(outcomes[-1].stderr),
+        undetermined=found.undetermined,
+        largest_error=local,
+        largest_error_at=places,
         jumps=dict(outcomes[-1].jumps),
         trusted_until=reach and reach.trusted,
     )

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..ansatz import Ansatz
 from ..ansatz.scaling import Scale
+from ..ansatz.values import spread
 from ..ansatz.windows import Window
 from ..cells.linearization import Cost
 from ..estimate.accuracy import Accuracy
@@ -119,7 +120,7 @@ class MarchTrainer:
             case Quit(stop), _, _:
                 return state._replace(march=now._replace(current=None, stop=stop))
         assert now.best and now.best.outcome and now.stop
-        window, losses = Window(math.inf, now.best.ansatz), now.losses
+        window, losses = Window(math.inf, now.best.ansatz, twins=now.best.twins), now.losses
         finished = Finished(window, now.best.outcome, sum(losses.values()), losses, now.stop)
         self._marcher = None
         return state._replace(march=None, finished=(finished,))
@@ -210,7 +211,10 @@ class MarchTrainer:
             best = new._replace(
                 errors=accuracy.errors_of(evolution, new.course, old.course, floors)
             )
-        return best._replace(is_checked=True, is_barred=is_barred)
+        other = old if best.course is new.course else new
+        shares = accuracy.shares_of(evolution, best.course, other.course, best.errors)
+        twin = best.ansatz.towards(other.ansatz, shares)
+        return best._replace(is_checked=True, is_barred=is_barred, twins=(twin,))
 
     def _floors(self, now: March) -> np.ndarray:
         return _ZERO * np.array([now.scales[name].size for name in self._task.fields])
@@ -222,7 +226,9 @@ class MarchTrainer:
         ):
             norm, size = float(course.sizes[k]), now.scales[name].size
             play = max(norm, size) if result.is_free and result.is_free[k] else 0.0
-            found[name] = Accuracy(max(error, _ROUNDING * norm), norm, size, play)
+            found[name] = Accuracy(
+                max(error, _ROUNDING * norm), norm, size, play, spread(course.values[k])
+            )
         sizes = {name: own.reference for name, own in found.items()}
         rng = np.random.default_rng([self._seed, 1])
         misfits = misfits_of(task, result.ansatz, sizes, rng)

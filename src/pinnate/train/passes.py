@@ -52,6 +52,7 @@ class Result(NamedTuple):
     is_checked: bool = False
     #: Whether another pass got stuck at the same time.
     is_barred: bool = False
+    twins: tuple[Ansatz, ...] = ()
     outcome: Outcome | None = None
 
     @property

@@ -158,7 +158,7 @@ class CellPolicy:
     #: The change that a round makes is the error of the one before. If that was underestimated, the
     #: new one is taken to be too, by at most this factor; with no round before, by the second.
     most_doubt: float = 30
-    first_doubt: float = 10
+    first_doubt: float = 5
 
     def decide(self, now: Refinement, budget: Budget, halt: Stop | None) -> CellAction:
         if now.stop:

@@ -267,7 +267,10 @@ class Trainer:
             state = state if leader.estimate else self._estimate(state)
             assert state.open.leader.estimate
             found = state.open.leader.estimate
-        loss.undefined = leader.undefined
+        loss.undefined, window = (
+            leader.undefined,
+            window._replace(twins=(found.twin(window.ansatz),)),
+        )
         known = outcome(loss, window.ansatz, found, rng, state.plan.share)
         assert now.stop
         finished = (*state.finished, Finished(window, known, leader.score, losses, now.stop))

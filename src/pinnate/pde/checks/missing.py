@@ -25,7 +25,7 @@ def check_variation(statement: Statement) -> None:
         return
     unmatched = set(names_read(statement.rows)) - set(names_read(statement.readings))
     for axis in region.axes:
-        relevant = _is_interior(statement) or axis.kind == "sweep"
+        relevant = is_interior(statement) or axis.kind == "sweep"
         if axis.name in unmatched and axis.name not in region.fixed and relevant:
             statement.warn(
                 f"varies with {axis.name}, and none of its fields does, so it can hardly hold for "
@@ -36,7 +36,7 @@ def check_variation(statement: Statement) -> None:
 def check_conditions(statements: Sequence[Statement]) -> None:
     axes = statements[0].domain.axes
     space = [axis for axis in axes if axis.kind == "space"]
-    for group in _coupled(statements):
+    for group in coupled(statements):
         if any(s.kind != "equation" for s in group):  # data or an energy may stand in for any
             continue
         _check_equations(group)
@@ -47,7 +47,7 @@ def check_conditions(statements: Sequence[Statement]) -> None:
             _check_boundary(group, space)
 
 
-def _coupled(statements: Sequence[Statement]) -> list[list[Statement]]:
+def coupled(statements: Sequence[Statement]) -> list[list[Statement]]:
     """The terms, in groups that share no field."""
     groups: list[tuple[set[Field], list[Statement]]] = []
     for statement in statements:
@@ -58,7 +58,7 @@ def _coupled(statements: Sequence[Statement]) -> list[list[Statement]]:
     return [members for _, members in groups]
 
 
-def _is_interior(statement: Statement) -> bool:
+def is_interior(statement: Statement) -> bool:
     return statement.region is not None and statement.region.dimension == statement.domain.dimension
 
 
@@ -71,10 +71,10 @@ def _order(reading: Node, name: str) -> int | None:
     return orders[i] if name in names_read([reading.args[i]]) else None
 
 
-def _settled(group: Sequence[Statement], names: Sequence[str]) -> set[Field]:
+def settled(group: Sequence[Statement], names: Sequence[str]) -> set[Field]:
     """The fields that a transform or a formula may already fix along these coordinates."""
     fields = {f for s in group for f in s.fields if set(names_read(f.formula_parts)) & set(names)}
-    for s in filter(_is_interior, group):
+    for s in filter(is_interior, group):
         for row in s.rows:
             read = readings([row])
             if len(read) == 1 and not any(read[0].attr.orders):
@@ -84,7 +84,7 @@ def _settled(group: Sequence[Statement], names: Sequence[str]) -> set[Field]:
 
 def _check_equations(group: Sequence[Statement]) -> None:
     """Each field of all the coordinates needs an equation in the interior."""
-    interior = list(filter(_is_interior, group))
+    interior = list(filter(is_interior, group))
     fields = [f for s in interior for f in s.fields if len(f.names) == len(s.domain.axes)]
     fields = list(dict.fromkeys(fields))
     count = sum(len(s.rows) for s in interior)
@@ -98,7 +98,7 @@ def _check_equations(group: Sequence[Statement]) -> None:
 
 def _check_count(group: Sequence[Statement], axis: Axis) -> None:
     """Along time, or the one spatial coordinate, each order of derivative needs a condition."""
-    name, settled = axis.name, _settled(group, [axis.name])
+    name, fixed = axis.name, settled(group, [axis.name])
     by_field: dict[tuple[Field, int], int] = {}
     by_row: list[tuple[int, Statement]] = []
     given = 0
@@ -106,13 +106,13 @@ def _check_count(group: Sequence[Statement], axis: Axis) -> None:
         places = {part.fixed.get(name) for part in s.region.parts} if s.region else set()
         for row in s.rows:
             read = [n for n in readings([row]) if name in n.attr.field.names]
-            if all(n.attr.field in settled for n in read):
+            if all(n.attr.field in fixed for n in read):
                 continue
             orders = {n: order for n in read if (order := _order(n, name)) is not None}
             given += len(places - {None}) if orders else 1
-            if None not in places or not (axis.kind == "time" or _is_interior(s)):
+            if None not in places or not (axis.kind == "time" or is_interior(s)):
                 continue
-            orders = {n: order for n, order in orders.items() if n.attr.field not in settled}
+            orders = {n: order for n, order in orders.items() if n.attr.field not in fixed}
             by_row.append((max(orders.values(), default=0), s))
             for n, order in orders.items():
                 by_field[n.attr[:2]] = max(order, by_field.get(n.attr[:2], 0))
@@ -134,15 +134,15 @@ def _check_count(group: Sequence[Statement], axis: Axis) -> None:
 
 def _check_boundary(group: Sequence[Statement], space: Sequence[Axis]) -> None:
     names = [axis.name for axis in space if not axis.periodic]
-    settled, domain = _settled(group, names), group[0].domain
+    fixed, domain = settled(group, names), group[0].domain
     equations = [
         s
-        for s in filter(_is_interior, group)
-        if any(_order(n, x) for n in s.readings for x in names if n.attr.field not in settled)
+        for s in filter(is_interior, group)
+        if any(_order(n, x) for n in s.readings for x in names if n.attr.field not in fixed)
     ]
-    if not equations or domain.boundary.is_empty or any(_is_pinned(s, names) for s in group):
+    if not equations or domain.boundary.is_empty or any(is_pinned(s, names) for s in group):
         return
-    walls = [s.region for s in group if s.region and _is_wall(s.region, domain)]
+    walls = [s.region for s in group if s.region and is_wall(s.region, domain)]
     if not walls:
         return equations[0].warn_of_lack(
             "has spatial derivatives, and the problem has no boundary condition, so the solution "
@@ -153,7 +153,8 @@ def _check_boundary(group: Sequence[Statement], space: Sequence[Axis]) -> None:
     bare = ~np.any([wall.contains(samples.points) for wall in walls], axis=0)
     for s in equations if bare.any() else ():
         assert s.region
-        open_ = bare & s.region.contains(samples.points) & _is_elliptic(s, space, inputs(samples))
+        signs = [diffusion(s, field, inputs(samples)) for field in s.fields]
+        open_ = bare & s.region.contains(samples.points) & np.not_equal(signs, 0).any(0)
         if open_.sum() > 1:
             return s.warn_of_lack(
                 f"has no boundary condition near {place(samples.points, int(open_.argmax()))}, so "
@@ -162,7 +163,7 @@ def _check_boundary(group: Sequence[Statement], space: Sequence[Axis]) -> None:
             )
 
 
-def _is_pinned(statement: Statement, names: Sequence[str]) -> bool:
+def is_pinned(statement: Statement, names: Sequence[str]) -> bool:
     """Whether it is a condition written with `at`, such as u.at(x=0) = u.at(x=1)."""
     read = statement.readings
     integrals = any(node.op == "integral" for node in g.walk(statement.rows))
@@ -171,31 +172,36 @@ def _is_pinned(statement: Statement, names: Sequence[str]) -> bool:
     )
 
 
-def _is_wall(region: Region, domain: Region) -> bool:
+def is_wall(region: Region, domain: Region) -> bool:
     """Whether some part of `region` is a surface in space, and not a slice in time."""
     others = {axis.name for axis in domain.axes if axis.kind != "space"}
     return any(p.dimension + len(others & set(p.fixed)) < domain.dimension for p in region.parts)
 
 
-def _is_elliptic(
-    statement: Statement, space: Sequence[Axis], values: dict[Node, np.ndarray]
-) -> np.ndarray:
-    """Where some row is finite, with second derivatives of one sign along every coordinate.
+def diffusion(statement: Statement, field: Field, values: dict[Node, np.ndarray]) -> np.ndarray:
+    """By point: 1 where the field diffuses forwards in time, -1 backwards, NaN in neither.
 
-    That leaves out an axis of symmetry, on which no condition is needed.
+    It is 0 where it does not diffuse along every coordinate of space, as on an axis of symmetry.
+    Only in a linear equation of second order is the direction certain.
     """
-    rng, found = generator(), np.zeros(length(values), bool)
+    axes, rng, found = statement.domain.axes, generator(), np.zeros(length(values))
     values = completed(statement, statement.rows, values)
     values |= {node: rng.uniform(0.5, 1, len(found)) for node in statement.readings}
-    for field in statement.fields:
-        here = list(map(coordinate_node, field.names))
-        orders = [[2 * (name == axis.name) for name in field.names] for axis in space]
-        seeds = [{field_node(field, 0, n, here): g.constant(1.0)} for n in orders if any(n)]
-        for row in statement.rows if len(seeds) == len(space) else ():
-            value, *slopes = attempt(
-                [row, *[push_forward([row], s)[0] or ZERO for s in seeds]], values
-            )
-            least = 1e-9 * np.median(np.abs(slopes), axis=1, keepdims=True)
-            one_sign = (np.array(slopes) > least).all(0) | (np.array(slopes) < -least).all(0)
-            found |= np.isfinite(value) & one_sign
+    here = list(map(coordinate_node, field.names))
+
+    def seed(axis: Axis, order: int) -> dict[Node, Node]:
+        orders = [order if name == axis.name else 0 for name in field.names]
+        return {field_node(field, 0, orders, here): g.constant(1.0)} if any(orders) else {}
+
+    seeds = [seed(axis, 2) for axis in axes if axis.kind == "space"]
+    clock = next((seed(axis, 1) for axis in axes if axis.kind == "time"), {})
+    for row in statement.rows if seeds and all(seeds) else ():
+        slopes = [own and push_forward([row], own)[0] or ZERO for own in (clock, *seeds)]
+        value, rate, *others = attempt([row, *slopes], values)
+        spreads = np.array(others)
+        least = 1e-9 * np.median(np.abs(spreads), axis=1, keepdims=True)
+        diffuses = np.isfinite(value) & ((spreads > least).all(0) | (spreads < -least).all(0))
+        is_plain = not readings(slopes) and all(sum(x.attr.orders) <= 2 for x in readings([row]))
+        sign = np.where(rate, -np.sign(rate * spreads[0]), np.nan) if is_plain else np.nan
+        found = np.where(diffuses, sign, found)
     return found

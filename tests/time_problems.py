@@ -103,6 +103,13 @@ def draining_tank():
 
 
 @lumped
+def emptying_tank():
+    """It runs dry at t = 2, where its rate has no slope."""
+    domain, t, u = span(3)
+    return scalar(domain, u, -np.sqrt(np.maximum(u, 0)), 1, np.maximum(1 - t / 2, 0) ** 2)
+
+
+@lumped
 def positive_growth():
     domain, t, u = span(40, positive=True)
     return scalar(domain, u, u * (1 - u), 1e-12, 1 / (1 + (1e12 - 1) * np.exp(-t)))

@@ -84,6 +84,19 @@ def test_chaos_is_trusted_only_for_as_long_as_it_is_right():
     assert np.abs(solution("z", t=times) - wanted[2]).max() < 1
 
 
+def test_a_disc_in_the_initial_values_is_found_and_keeps_its_heat():
+    domain = pn.Box(x=(-1, 1), y=(-1, 1)) * pn.Time(t=(0, 0.02))
+    x, y, t = domain.coords
+    u = pn.Field("u", x, y, t)
+    terms = [
+        Eq(u.d(t), pn.laplacian(u)),
+        Eq(u, np.where(x**2 + y**2 < 0.04, 1, 0), on=domain.initial),
+        Eq(u, 0, on=domain.boundary),
+    ]
+    solution = pn.solve(pn.Problem(domain, terms), steps=1)
+    assert solution(u, x=0, y=0, t=0.02) == pytest.approx(1 - np.exp(-0.5), rel=1e-2)
+
+
 def test_a_free_pressure_is_named_and_spoils_nothing():
     report = pn.solve(vortices(is_pinned=False), steps=2).report
     assert report.verdict == "doubtful" and "do not pin down p" in report.notes[0]

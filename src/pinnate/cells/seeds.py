@@ -29,6 +29,8 @@ _EXPONENT_RANGE, _EXPONENT_DEPTH = 12.0, 25.0
 _UNSEEN = 0.02
 #: tanh(a), erf(a) and their kin are flat beyond this |a|.
 _STEP_WIDTH = 4.0
+#: A jump of initial values is straight enough if its slope changes by less than this share.
+_BEND = 0.7
 #: Seeds are only a start, so they stop at this many cells.
 _MOST_SEEDS = 1500
 
@@ -42,6 +44,8 @@ class _Bump(NamedTuple):
     is_peak: bool
     width: float
     region: Region
+    #: Whether it is a jump of initial values, which no piece follows.
+    is_initial: bool = False
 
 
 def _bumps(layout: Layout) -> Iterator[_Bump]:
@@ -52,7 +56,7 @@ def _bumps(layout: Layout) -> Iterator[_Bump]:
                     yield _Bump(own, is_peak, _STEP_WIDTH, term.region)
             for switch in layout.switches_in(term.rows):
                 if len(names_read([switch])) > 1:
-                    yield _Bump(gap(switch), False, 0.0, term.region)
+                    yield _Bump(gap(switch), False, 0.0, term.region, term in layout.initial)
 
 
 def _as_it_moves(layout: Layout, argument: Node) -> list[Node]:
@@ -164,9 +168,15 @@ class _Seeder:
                     and values.min() * values.max() > 0
                     and bump.width < nearest < bump.width + unseen
                 )
+            is_crossed = bump.is_initial and values.min() < 0 < values.max()
+            if is_due or is_crossed:
+                slopes = np.nan_to_num(
+                    layout.evaluate(layout.gradient(bump.argument), nodes.points)
+                )
+                is_bent = np.ptp(slopes, axis=1).max() > _BEND * np.abs(slopes).max()
+                is_due = is_due or is_bent and (widths > _CROSSING_SIZE**2).all()
             if is_due:
-                slopes = np.abs(layout.evaluate(layout.gradient(bump.argument), nodes.points))
-                return np.nan_to_num(slopes).mean(1) * np.ptp(nodes.points, axis=1)
+                return np.abs(slopes).mean(1) * np.ptp(nodes.points, axis=1)
         return 0 * widths
 
     @staticmethod

@@ -10,7 +10,7 @@ from ..cells.space import Space
 
 #: A field that hardly varies is judged against this share of what the others suggest, or of its own
 #: size.
-_LEAST_OF_OTHERS, _LEAST_OF_NORM = 1e-3, 1e-5
+_LEAST_OF_OTHERS, _LEAST_OF_NORM = 1e-3, 1e-9
 
 
 class Gauge:

@@ -29,6 +29,9 @@ from .stepper import Attempt, Demand, Front
 _EPS = float(np.finfo(float).eps)
 #: Below this size a field is zero, lest its error underflow.
 _TINY = 1e-280
+#: A field that runs out, as a tank does, cannot keep its digits. So in a window shorter than this
+#: share of the time so far, it need only keep those of its peak.
+_CRAWL = 1e-6
 #: The iteration ends at this share of the error that is allowed, and fails after so many rounds.
 _SETTLED, _MOST_ROUNDS = 1e-3, 30
 #: A correction that is more than this share of the last calls for new slopes. If this many in a row
@@ -91,6 +94,8 @@ class Lumped:
             self._compiled(columns, own) for own in (rows, [*_rounding(rows), *slopes])
         )
         self._drift = np.zeros(0)
+        #: The error that any field may make in the present attempt.
+        self._least: np.ndarray | float = _TINY
 
     def _compiled(
         self, columns: Sequence[Node], outputs: Sequence[Node]
@@ -126,6 +131,8 @@ class Lumped:
     def attempt(
         self, front: Front, step: Step, guess: np.ndarray, demand: Demand
     ) -> Attempt | None:
+        is_crawling = step.length < _CRAWL * (step.start - self._evolution.start)
+        self._least = _TINY + (_EPS * front.peaks if is_crawling else 0.0)
         found = self._solved(front, step, guess, demand.tolerance)
         if found is None and front.time == self._evolution.start and not self._orders.all():
             # An algebraic field has no value yet, and its equation may be flat or singular at 0.
@@ -154,7 +161,7 @@ class Lumped:
         self, front: Front, sizes: np.ndarray, noise: np.ndarray, tolerance: float
     ) -> np.ndarray:
         relative = tolerance * np.maximum(sizes, tolerance * front.hints)
-        return np.maximum(relative, _NOISES * self._largest(front, noise)) + _TINY
+        return np.maximum(relative, _NOISES * self._largest(front, noise)) + self._least
 
     def _solved(
         self, front: Front, step: Step, increments: np.ndarray, tolerance: float
@@ -173,6 +180,8 @@ class Lumped:
             rows = self._rows(table)
             if solver is None:
                 rounding, slopes = np.split(self._slopes(table), [rows.shape[1]], axis=1)
+                # A root has no slope at zero, where its value may still be right.
+                slopes = np.nan_to_num(slopes, posinf=0.0, neginf=0.0)
                 solver, cost = self._matrix.factorised(step, slopes)
                 self.work += cost
                 if solver is None:

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -21,6 +21,7 @@ from ..cells.landmarks import Landmarks
 from ..cells.layout import Instant
 from ..cells.linearization import Cost
 from ..cells.refinement import Refiner
+from ..cells.roughness import spectrum
 from ..cells.seeds import first_cells
 from ..parallel import Machine
 from ..pde import Residual
@@ -36,6 +37,9 @@ _SCANNED_TIMES = 9
 #: The first cells are refined for the initial values at most this often. A jump that no cut can
 #: follow gains less than the factor in a round, which may happen so many times.
 _FIRST_ROUNDS, _LEAST_GAIN, _MOST_STALLS = 8, 2.0, 3
+#: Features that decay more slowly than this hold a jump. By the number of axes, these many nodes
+#: along each then fit it.
+_JUMP_DECAY, _DENSE = 0.6, {1: 200, 2: 64, 3: 20}
 #: By the number of axes, the degrees that a march adds to the most of a steady cell. It has no
 #: network to turn to for smooth fields.
 _BEYOND = {3: 4}
@@ -161,8 +165,33 @@ class Tilings:
 
         with one_thread():
             state = fitted(self.fit.space, outputs, set(), (rows,))
+            for k in range(len(self.fit.space.pieces)):
+                self._refit(state, k, outputs)
             state[0] = misfits.tied(self.fit.loss, state[0])
         return state
+
+    def _refit(
+        self, state: np.ndarray, index: int, outputs: Callable[[int, np.ndarray], np.ndarray]
+    ) -> None:
+        """A piece that holds a jump is fitted on many more nodes, or it would get the mean wrong."""
+        space, piece = self.fit.space, self.fit.space.pieces[index]
+        weights, sizes = space.weights(state, index), np.ones(piece.parts)
+        if (
+            len(piece.axes) < len(self.layout.axes)
+            or spectrum(piece, weights, sizes).decay < _JUMP_DECAY
+        ):
+            return
+        clipper = self.layout.clipper(self.layout.supports[piece.support].region)
+        counts = [_DENSE[len(piece.axes)]] * len(piece.axes)
+        keep = space.test(piece.sides) if len(space.sides_in(piece.cell)) > 1 else None
+        if nodes := clipper.nodes(
+            np.array(piece.cell.low), np.array(piece.cell.high), counts, keep
+        ):
+            features = piece.values(nodes.points)
+            missed = outputs(piece.support, nodes.points) - weights @ features.T
+            if piece.root is not None:
+                features = np.linalg.solve(piece.root.T, features.T).T
+            weights += piece.plain((missed * nodes.weights / piece.volume) @ features)
 
     def finer(self, marks: Marks, gain: float, most: Cost) -> list[Cell] | None:
         """Cells that should divide the error by `gain`, as far as they cost at `most` so much."""

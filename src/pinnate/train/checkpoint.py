@@ -192,25 +192,24 @@ class Checkpoint:
         cure = "It was left as it is. Give checkpoint= another path"
         if not isinstance(saved := document.get("checkpoint"), dict):
             raise ProblemError(f"{path} is a saved solution, and no checkpoint. {cure}.")
-        if saved.get("fingerprint") != self._mark and not self._had_windows(path, document):
+        if saved.get("fingerprint") != self._mark and not self._had_windows(path, saved):
             raise ProblemError(
                 f"{path} is the checkpoint of another problem, or of other settings than the "
                 f"limits. {cure}, or delete the file."
             )
         return document
 
-    def _had_windows(self, path: Path, document: dict[str, Any]) -> bool:
+    def _had_windows(self, path: Path, saved: dict[str, Any]) -> bool:
         """Whether it is of this call in the first release, whose problems asked for windows."""
-        saved, (task, settings) = document["checkpoint"], self._call
+        task, settings = self._call
         with reading(path):
-            if saved["layout"] == _LAYOUT or settings.windows is not None:
+            times, time = saved["plan"]["times"], task.time
+            if saved["layout"] == _LAYOUT or settings.windows or not times or time is None:
                 return False
-            done, times = len(contents_of(document).windows), len(saved["plan"]["times"])
-            marks = [
-                fingerprint(task, replace(settings, windows=n))
-                for n in (done, max(done + times - 2, 1))
-            ]
-            return saved["fingerprint"] in marks
+            count = round((time.high - time.low) / (times[1] - times[0]))
+            return saved["fingerprint"] == fingerprint(
+                task, replace(settings, windows=max(count, 1))
+            )
 
     def _moved(self, state: TrainState, move: Any, repack: Any) -> TrainState:
         """`state` with its candidates' arrays taken to the host, or to the device."""

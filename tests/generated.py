@@ -12,7 +12,7 @@ import numpy as np
 import pinnate as pn
 from pinnate import Eq, div, dn, grad, laplacian
 
-#: The estimate was developed on the first, and has only been measured on the second.
+#: The estimate was tuned on the first, and has only been measured on the second.
 DEVELOPED = ["poisson", "variable", "advection", "cubic", "heat", "oscillator", "corner"]
 HELD_OUT = ["helmholtz", "conductivity", "coupled", "wave", "burgers", "beam"]
 IN_TIME = {"heat", "wave", "burgers", "oscillator"}

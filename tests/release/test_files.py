@@ -158,6 +158,8 @@ def test_the_script_overwrites_nothing(tmp_path, monkeypatch):
 def test_a_checkpoint_goes_on_after_its_problem_has_dropped_its_windows(tmp_path):
     """Two bundled problems had `windows` among their settings."""
     case, path = CASES["stopped_window"], copied("stopped_window", tmp_path)
-    report = pn.solve(case.state(), checkpoint=path, **case.options | {"windows": None}).report
+    report = pn.solve(
+        case.state().problem, checkpoint=path, **case.options | {"windows": None}
+    ).report
     assert report.steps == case.options["steps"]
     assert max(report.relative_l2.values()) < ALL_WINDOWS

@@ -49,6 +49,16 @@ def test_a_source_that_cannot_leave_has_no_solution(surplus, verdict):
     assert all("no solution" in own and "imbalance of -0.00" in own for own in report.notes)
 
 
+def test_a_free_constant_is_found_on_cells_that_a_shape_cuts():
+    domain = pn.Polygon(x=[0, 1.2, 0.3], y=[0, 0.2, 1])
+    x, y = domain.coords
+    u, wanted = pn.Field("u", x, y), np.sin(3 * x + y)
+    terms = [Eq(laplacian(u), laplacian(wanted)), Eq(dn(u), dn(wanted), on=domain.boundary)]
+    for steps in (1, 2, 4):
+        report = pn.solve(pn.Problem(domain, terms), steps=steps).report
+        assert report.verdict != "converged" and report.undetermined == ("u",)
+
+
 def open_side(x, y):
     domain, _, _, u = square()
     terms = [Eq(laplacian(u), 0), Eq(u, 300, on=domain.boundary - domain.at(y=1))]

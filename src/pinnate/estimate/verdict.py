@@ -11,6 +11,7 @@ from ..ansatz import Ansatz
 from ..loss import Loss
 from ..loss.term import NOT_FINITE_CURE, Misfit
 from ..pde import Residual, Task
+from ..pde.symbols import readings
 from .accuracy import Accuracy
 from .error import Estimate
 
@@ -129,6 +130,13 @@ def _accuracy(outcomes: Sequence[Outcome], name: str) -> Accuracy:
     return whole._replace(spread=math.hypot(whole.spread, _pooled(shares, between.tolist())))
 
 
+def _floating(task: Task) -> list[str]:
+    """The fields that the terms read only through derivatives, so that a constant is free."""
+    jets = readings(row for term in task.residuals for row in term.rows)
+    held = {jet.attr.field.name for jet in jets if not any(jet.attr.orders)}
+    return [name for name, own in task.fields.items() if name not in held and not own.has_transform]
+
+
 def _residual(outcomes: Sequence[Outcome], name: str) -> float:
     own = [o for o in outcomes if name in o.misfits]
     return _pooled([o.share for o in own], [o.misfits[name].size for o in own])
@@ -241,6 +249,8 @@ def _error_in_words(accuracy: Mapping[str, Accuracy]) -> str:
 def judge(task: Task, outcomes: Sequence[Outcome], tolerance: float, advice: str) -> Judgement:
     """`advice` says what to try if the error is above the `tolerance`, or is not small."""
     accuracy = {name: _accuracy(outcomes, name) for name in outcomes[0].accuracy}
+    for name in _floating(task):
+        accuracy[name] = accuracy[name]._replace(play=max(accuracy[name].norm, accuracy[name].size))
     misfits = [pair for o in outcomes for pair in o.misfits.items()]
     term, (_, residual, where, _) = max(misfits, key=lambda pair: pair[1].balanced)
     error = max((own.relative for own in accuracy.values() if not own.is_loose), default=0.0)

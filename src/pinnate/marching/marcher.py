@@ -41,6 +41,18 @@ _SHORTEST_IN_SPACE = 1e-5
 _PASSABLE, _MOST_FAILURES = 1e-2, 200
 
 
+def _paced(front: Front, step: Step, factor: float) -> Front:
+    """With the next length, after a window that could have been `factor` times as long."""
+    ideal = factor * step.length
+    if front.ideal:
+        trend = min(max(ideal / front.ideal, 1 / _MOST_TREND), _MOST_TREND) ** _TREND
+        factor = min(factor * trend, _MOST_FACTOR)
+    if step.end < step.start + front.length:  # it was cut short, which says little of the next
+        return front._replace(length=max(factor * step.length, front.length / 2), ideal=0.0)
+    stays = _LEAST_CUT <= factor <= _LEAST_GAIN
+    return front._replace(length=front.length if stays else factor * step.length, ideal=ideal)
+
+
 class Marcher:
     def __init__(self, evolution: Evolution, stepper: Stepper) -> None:
         self.evolution, self.stepper, self._stops = evolution, stepper, Stops(evolution)
@@ -118,18 +130,12 @@ class Marcher:
             if not is_passable.all() or front.failures > _MOST_FAILURES:
                 return front._replace(is_stuck=True), None
             front = front._replace(failures=front.failures + 1)
-        ideal = factor * step.length
-        if front.ideal and not is_fresh:
-            trend = min(max(ideal / front.ideal, 1 / _MOST_TREND), _MOST_TREND) ** _TREND
-            factor = min(factor * trend, _MOST_FACTOR)
-        front = front._replace(ideal=0.0 if end < front.time + length else ideal)
-        if end < front.time + length:  # it was cut short, which says little of the next
-            length = max(factor * step.length, length / 2)
-        elif not _LEAST_CUT <= factor <= _LEAST_GAIN:
-            length = factor * step.length
+        front = _paced(
+            front._replace(length=length, ideal=0.0 if is_fresh else front.ideal), step, factor
+        )
         modes = step.smooth_modes(attempt.increments)
         window = Solved(step.start, end, modes, attempt.errors, attempt.norms)
-        return stepper.prepared(self._moved(front, step, attempt, length), demand), window
+        return stepper.prepared(self._moved(front, step, attempt), demand), window
 
     def _shortened(self, front: Front, length: float, is_stuck: bool) -> Front:
         return front._replace(length=length, failures=front.failures + 1, is_stuck=is_stuck)
@@ -142,7 +148,7 @@ class Marcher:
         hints = np.where(is_new, attempt.sizes, front.hints)
         return front._replace(hints=hints, hints_until=max(front.hints_until, step.end))
 
-    def _moved(self, front: Front, step: Step, attempt: Attempt, length: float) -> Front:
+    def _moved(self, front: Front, step: Step, attempt: Attempt) -> Front:
         past = (
             front.past
             if self.evolution.memory
@@ -155,7 +161,6 @@ class Marcher:
             past=past.extended(step.end, step.modes(attempt.increments)),
             peaks=np.maximum(front.peaks, attempt.sizes),
             hints=front.hints if step.end < front.hints_until else 0 * front.hints,
-            length=length,
             longest=front.longest * _RECOVERY,
             retilings=0,
             is_free=tuple(is_free.tolist())

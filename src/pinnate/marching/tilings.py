@@ -173,7 +173,7 @@ class Tilings:
     def _refit(
         self, state: np.ndarray, index: int, outputs: Callable[[int, np.ndarray], np.ndarray]
     ) -> None:
-        """A piece that holds a jump is fitted on many more nodes, or it would get the mean wrong."""
+        """A piece that holds a jump is fitted on many more nodes, or its mean would be wrong."""
         space, piece = self.fit.space, self.fit.space.pieces[index]
         weights, sizes = space.weights(state, index), np.ones(piece.parts)
         if (

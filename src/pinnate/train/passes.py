@@ -184,6 +184,8 @@ class MarchPolicy:
     #: the second while there are fewer.
     recent: int = 8
     growth: tuple[float, float] = (1.01, 2.0)
+    #: Before its first window is done, the rest is taken to cost this many times what that has.
+    first_rest: float = 2.0
 
     def work_limit(self, budget: Budget) -> float | None:
         seconds, steps, work, _ = budget.limits
@@ -218,20 +220,15 @@ class MarchPolicy:
         self, now: March, current: Pass, used: float, halt: Stop | None, limit: Stop
     ) -> MarchAction:
         best, done = now.best, self._done(now, current.front.time)
-        room, lot = (
-            self.latest - current.began,
-            np.diff([0.0, *[own for _, own in current.profile]])[-1],
-        )
-        spent = (used - current.began) / max(room, 1e-9)
+        spent = (used - current.began) / max(self.latest - current.began, 1e-9)
+        lot = np.diff([0.0, *[own for _, own in current.profile]])[-1]
         if best is None and (halt or used > self.overrun[1]):
             return Compare()
         if best and (halt or used + lot / 2 > self.overrun[0]):
             return Quit(halt or limit)
         if best and current.tolerance < best.tolerance:
-            is_hopeless = self.trial[0] < spent < self.trial[1]
-            is_hopeless = is_hopeless and spent * self._rest(now, current) > self.hopeless * (
-                1 - spent
-            )
+            is_on_trial = self.trial[0] < spent < self.trial[1]
+            is_hopeless = is_on_trial and self._rest(now, current) > self.hopeless * (1 / spent - 1)
             # What is left of the budget must do for a coarser pass, to check the best.
             is_last_call = (
                 not best.is_checked and used + lot + best.cost > self.latest and spent > done
@@ -245,7 +242,7 @@ class MarchPolicy:
     def _rest(self, now: March, current: Pass) -> float:
         """The rest of a pass over its cost so far, if its windows go on growing as they have."""
         if not current.stretches:
-            return 2.0
+            return self.first_rest
         lengths = np.diff(bounds_of(current.stretches))
         recent, left = lengths[-self.recent :], now.span[1] - current.front.time
         growth = max(

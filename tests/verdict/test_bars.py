@@ -122,6 +122,7 @@ INTEGRALS = {
 }
 
 
+@pytest.mark.filterwarnings("error:An integral")
 @pytest.mark.parametrize("name", INTEGRALS)
 def test_an_integral_adapts_to_its_integrand(name):
     (solution, *symbols), (make, wanted) = plate(), INTEGRALS[name]

@@ -236,7 +236,12 @@ class _Adapter:
         columns, weights = zip(*rules, strict=True)
         error, hides = (
             np.sum([e for _, e in leaves], 0),
-            any(x.hides for own, _ in leaves for x in own if self._share(x.box) > _SMALLEST),
+            any(
+                x.hides
+                for own, _ in leaves
+                for x in own
+                if is_spent and self._share(x.box) > _SMALLEST
+            ),
         )
         return _Adapted(
             Rule(np.hstack(columns), np.hstack(weights)),

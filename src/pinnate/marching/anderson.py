@@ -18,9 +18,6 @@ class Anderson:
         self._count = 0
         self._last: tuple[np.ndarray, np.ndarray] | None = None
 
-    def forget(self) -> None:
-        self._count, self._last = 0, None
-
     def next(self, image: np.ndarray, measure: np.ndarray) -> np.ndarray:
         """From `image` = x + f, and f as the numbers whose length is its `measure`."""
         flat, measure = image.ravel(), measure.ravel()

@@ -90,10 +90,14 @@ class Corrector:
         """By stage, weighed."""
         return self.fit.loss.residuals(weights, found, self.balance.factors, self.balance.faces)
 
+    def _least_squares(self, weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """B⁺ times the `rows`, a column for each stage."""
+        return self._solve(self._model.gradient(weights, rows).T)
+
     def unmet(self, weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """The part of the `rows` that no weights remove. The rest is left by the iteration."""
-        return rows - self._model.push(self._solve(self._model.gradient(weights, rows).T)).T
+        return rows - self._model.push(self._least_squares(weights, rows)).T
 
     def correction(self, step: Step, weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        changes = self._solve(self._model.gradient(weights, rows).T).T
+        changes = self._least_squares(weights, rows).T
         return -_powers(len(rows), len(step.state) - 1) @ changes

@@ -71,8 +71,8 @@ class Lumped:
         self._parts = {part: k for k, part in enumerate(evolution.orders)}
         self._orders = np.array(list(evolution.orders.values()))
         names = list(evolution.task.fields)
-        self._fields = np.array([names.index(name) for name, _ in self._parts])
-        self._firsts = np.searchsorted(self._fields, range(len(names)))
+        fields = np.array([names.index(name) for name, _ in self._parts])
+        self._firsts = np.searchsorted(fields, range(len(names)))
         slots = {jet: g.variable() for jet in readings(evolution.rows)}
         keys = [key_of(jet, clock) for jet in slots]
         self._slots = np.array([(key[2], self._parts[key[:2]]) for key in keys]).T

@@ -15,7 +15,7 @@ from ..graph import Node
 from ..pde import Residual
 from ..pde.symbols import readings
 from .radau import polynomials
-from .readings import key_of, time_of
+from .readings import key_of, outermost, time_of
 
 #: A kernel may be singular at an end of its integral. Towards both, panels shrink by this ratio
 #: for so many levels. Between lie at least this many, each with so many Gauss points.
@@ -28,15 +28,11 @@ _SCAN, _AHEAD = 257, 1e-12
 def memories_in(rows: Sequence[Node], clock: str, has_space: bool) -> list[Node]:
     """The outermost nodes that read another time. Without space, every integral counts."""
     t = coordinate_node(clock)
-    outer = g.walk(rows, lambda n: () if n.op in ("integral", "field") else n.args)
     return [
         node
-        for node in outer
-        if node.op in ("integral", "field")
-        and (
-            any(time_of(jet, clock) is not t for jet in readings([node]))
-            or (node.op == "integral" and not has_space)
-        )
+        for node in outermost(rows)
+        if any(time_of(jet, clock) is not t for jet in readings([node]))
+        or (node.op == "integral" and not has_space)
     ]
 
 

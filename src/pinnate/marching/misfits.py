@@ -19,6 +19,7 @@ from ..loss.term import Misfit
 from ..pde import Residual, Task
 from ..pde.symbols import readings
 from ..pde.task import draw_inputs, place
+from .readings import outermost
 
 #: An integral takes many nodes at each point, so such a term gets fewer points.
 _POINTS, _POINTS_WITH_INTEGRALS = 1024, 128
@@ -61,8 +62,7 @@ def misfits_of(
 
 def _slots(rows: Sequence[Node]) -> list[Node]:
     """The outermost readings, and integrals of readings."""
-    outer = g.walk(rows, lambda n: () if n.op in ("integral", "field") else n.args)
-    return [n for n in outer if n.op in ("integral", "field") and readings([n])]
+    return [node for node in outermost(rows) if readings([node])]
 
 
 def _misfit(

@@ -71,12 +71,16 @@ def bars_of(contents: Contents, nodes: Sequence[Node], points: Points) -> np.nda
 def largest_errors(contents: Contents) -> tuple[dict[str, float], dict[str, dict[str, float]]]:
     """By field, the largest estimated error, and its place."""
     task, tiling, sizes, places = contents.task, contents.ansatz.tiling, {}, {}
-    for name, points in held_out(task, _POINTS).items() if contents.twins else ():
-        if tiling:  # the smallest cells lie where the error is hardest to remove
-            cells = sorted(tiling.cells, key=lambda own: np.prod(np.subtract(own.high, own.low)))
-            middles = dict(
-                zip(points, np.mean([own[:2] for own in cells[:_POINTS]], 1).T, strict=True)
-            )
+    if not contents.twins:
+        return {}, {}
+    # The smallest cells lie where the error is hardest to remove.
+    cells = sorted(
+        tiling.cells if tiling else (), key=lambda c: np.prod(np.subtract(c.high, c.low))
+    )
+    centres = np.transpose([np.mean(own[:2], 0) for own in cells[:_POINTS]])
+    for name, points in held_out(task, _POINTS).items():
+        if cells:
+            middles = dict(zip(points, centres, strict=True))
             is_inside = task.regions[name].contains(middles)
             points = {x: np.append(points[x], middles[x][is_inside]) for x in points}
         own, *others = (field_values(x, name, points) for x in (contents.ansatz, *contents.twins))

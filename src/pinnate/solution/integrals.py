@@ -5,17 +5,18 @@ the largest errors are halved, and so is any in which the statement has a featur
 """
 
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import graph as g
 from ..ansatz import Ansatz
-from ..ansatz.pointwise import integrals_in
+from ..ansatz.pointwise import Inputs, integrals_in
 from ..ansatz.values import Points, compiled
 from ..expr import coordinate_node
 from ..geometry.clipping import Clipper
+from ..geometry.rules import gauss
 from ..graph import Node
 from ..pde.switches import bumps, gap, switches
 
@@ -40,7 +41,6 @@ _SMALLEST, _SMALLEST_FOR_JUMPS = 1e-13, 0.03
 #: it is the second.
 _ROUGH, _ROUGH_IF_FIXED = 1e-3, 1e-2
 
-Inputs = Mapping[Node, np.ndarray]
 Box = tuple[np.ndarray, np.ndarray]
 
 
@@ -112,10 +112,14 @@ def _exponents(integrand: Node) -> list[Node]:
     return list(found[integrand] - {zero})
 
 
-def _gauss(box: Box) -> Rule | None:
-    nodes, weights = np.polynomial.legendre.leggauss(_COUNTS[1])
-    (low,), (high,) = box
-    return Rule(low + (high - low) * (nodes[None] + 1) / 2, (high - low) * weights / 2)
+def _in_unit_interval() -> tuple[Box, Callable[[Box], Rule | None]]:
+    nodes, weights = gauss(_COUNTS[1])
+
+    def rule(box: Box) -> Rule:
+        (low,), (high,) = box
+        return Rule(low + (high - low) * nodes[None], (high - low) * weights)
+
+    return (np.zeros(1), np.ones(1)), rule
 
 
 def _in_region(quadrature: Any) -> tuple[Box, Callable[[Box], Rule | None]]:
@@ -137,12 +141,8 @@ def _in_region(quadrature: Any) -> tuple[Box, Callable[[Box], Rule | None]]:
 class _Adapter:
     def __init__(self, ansatz: Ansatz, node: Node, inputs: Inputs) -> None:
         region = node.attr.region
-        self._whole: Box
-        self._rule: Callable[[Box], Rule | None]
         self._dimension = region.dimension if region else 1
-        self._whole, self._rule = (
-            _in_region(node.attr) if region else ((np.zeros(1), np.ones(1)), _gauss)
-        )
+        self._whole, self._rule = _in_region(node.attr) if region else _in_unit_interval()
         self._widths = self._whole[1] - self._whole[0]
         self._axes = (
             [k for k, a in enumerate(region.axes) if a.name not in region.fixed] if region else [0]
@@ -252,7 +252,7 @@ class _Adapter:
 
 def _adapted(ansatz: Ansatz, node: Node, inputs: Inputs, tolerance: float) -> _Adapted:
     """Integrals within the integrand, and those that boxes cannot hold, keep their fixed rules."""
-    region, fixed = node.attr.region, Rule(*node.attr.rule(1))
+    region = node.attr.region
     may_adapt = (
         region is None
         or region.dimension in _COUNTS
@@ -266,7 +266,7 @@ def _adapted(ansatz: Ansatz, node: Node, inputs: Inputs, tolerance: float) -> _A
         with np.errstate(all="ignore"):
             if found := _Adapter(ansatz, node, inputs).adapted(tolerance):
                 return found
-    integrand = _Integrand(ansatz, node, inputs)
+    integrand, fixed = _Integrand(ansatz, node, inputs), Rule(*node.attr.rule(1))
     value = integrand.summed(fixed)
     error = np.abs(value - integrand.summed(Rule(*node.attr.rule(0)), 0))
     return _Adapted(

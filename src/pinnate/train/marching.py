@@ -107,17 +107,17 @@ class MarchTrainer:
         return ansatz_from(self._evolution, None, plain, stretches)
 
     def perform(self, action: MarchAction, state: TrainState, now: March) -> TrainState:
-        match action, now.current, now.best:
-            case Begin(), _, _:
+        match action, now.current:
+            case Begin(), _:
                 return self._begun(state, now, action)
-            case Advance(tolerance), Pass() as current, _:
+            case Advance(tolerance), Pass() as current:
                 return self._advanced(state, now, current, tolerance)
-            case Compare(), Pass() as current, _:
+            case Compare(), Pass() as current:
                 budget = state.budget._replace(steps=state.budget.steps + 1)
                 return state._replace(march=self._compared(now, current), budget=budget)
-            case Drop(), Pass() as current, _:
+            case Drop(), Pass() as current:
                 return state._replace(march=now._replace(current=None, too_fine=current.tolerance))
-            case Quit(stop), _, _:
+            case Quit(stop), _:
                 return state._replace(march=now._replace(current=None, stop=stop))
         assert now.best and now.best.outcome and now.stop
         window, losses = Window(math.inf, now.best.ansatz, twins=now.best.twins), now.losses
@@ -171,9 +171,6 @@ class MarchTrainer:
 
     def _compared(self, now: March, current: Pass) -> March:
         front, old = current.front, now.best
-        stretches = self._completed(now, current)
-        ansatz = self._ansatz(now, stretches)
-        course = accuracy.course_of(self._evolution, stretches, ansatz, front.time)
         if old and front.is_stuck and not old.is_stuck:
             # Unless the next one stops at the same time, it has only asked for too much.
             is_doubted = old.is_found or not accuracy.ends_alike(
@@ -184,6 +181,9 @@ class MarchTrainer:
                 return now._replace(
                     current=None, too_fine=current.tolerance, stuck_at=front.time, futile=futile
                 )
+        stretches = self._completed(now, current)
+        ansatz = self._ansatz(now, stretches)
+        course = accuracy.course_of(self._evolution, stretches, ansatz, front.time)
         profile = (*current.profile[:-1], (front.time, max(current.profile[-1][1], 1e-9)))
         costs = now.costs if front.is_stuck else (*now.costs, (current.tolerance, profile[-1][1]))
         new = Result(

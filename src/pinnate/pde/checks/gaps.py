@@ -23,14 +23,14 @@ _SHARE = 0.02
 
 
 def _is_measured(group: Sequence[Statement], points: Mapping[str, np.ndarray]) -> np.ndarray:
-    from scipy.spatial import KDTree
-
     found = np.zeros(len(next(iter(points.values()))), bool)
     for own in group:
         axes = [axis for axis in own.domain.axes if coordinate_node(axis.name) in own.columns]
         if own.kind == "data" and not axes:
             return ~found
         if own.kind == "data":
+            from scipy.spatial import KDTree
+
             data = [own.columns[coordinate_node(a.name)] / (a.high - a.low) for a in axes]
             places = [points[a.name] / (a.high - a.low) for a in axes]
             found |= KDTree(np.transpose(data)).query(np.transpose(places))[0] < _NEAR
@@ -73,15 +73,11 @@ def _on_walls(group: Sequence[Statement], space: Sequence[Axis]) -> Iterator[Gap
 def _at_ends(group: Sequence[Statement], time: Axis) -> Iterator[Gap]:
     """A diffusion needs its first values; or its last, if it runs backwards."""
     for sign, end in ((1, time.low), (-1, time.high)):
+        if any(own.kind == "equation" and _holds_at(own, time, end) for own in group):
+            continue
         face = group[0].domain.at({time.name: end})
         points, signs = _diffusing(group, [time.name], face)
         is_open = ~_is_measured(group, points)
-        for own in group:
-            is_face = own.region is not None and any(
-                p.fixed.get(time.name) == end for p in own.region.parts
-            )
-            if own.kind == "equation" and (is_face or _reads_at(own, time, end)):
-                is_open[:] = False
         if names := [
             f.name for f, own in signs.items() if (is_open & (own == sign)).mean() > _SHARE
         ]:
@@ -92,7 +88,11 @@ def _at_ends(group: Sequence[Statement], time: Axis) -> Iterator[Gap]:
             )
 
 
-def _reads_at(statement: Statement, time: Axis, end: float) -> bool:
+def _holds_at(statement: Statement, time: Axis, end: float) -> bool:
+    """Whether it is stated at that time, or reads a field there."""
+    region = statement.region
+    if region is not None and any(part.fixed.get(time.name) == end for part in region.parts):
+        return True
     own = [(jet.attr.field.names, jet.args) for jet in statement.readings]
     times = [args[names.index(time.name)] for names, args in own if time.name in names]
     return any(x.op == "const" and abs(x.value - end) <= time.slack for x in times)
